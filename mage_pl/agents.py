@@ -1,0 +1,91 @@
+"""Who answers a meta-episode's questions: a model through a sampler, or a warm start's teacher."""
+
+from typing import Protocol
+
+from mage_pl.chance import Chance
+from mage_pl.chat import Chat, Encoded
+from mage_pl.errors import ConfigError
+from mage_pl.interfaces import Sampler
+from mage_pl.meta_episode import Ask
+from mage_pl.types import Completion, Reply, Request, Tokens
+
+
+class Agent(Protocol):
+    def submit(self, key: int, ask: Ask) -> None: ...
+
+    def poll(self) -> list[tuple[int, Reply]]: ...
+
+
+class ModelAgent:
+    """Asks a sampler. An instance serves one set of weights."""
+
+    def __init__(
+        self, chat: Chat, sampler: Sampler, temperature: float, top_p: float = 1.0, top_k: int = 0
+    ) -> None:
+        self._chat, self._sampler = chat, sampler
+        self._decoding = temperature, top_p, top_k
+        self._waiting: dict[int, tuple[Ask, Encoded, tuple[Tokens, ...]]] = {}
+
+    def submit(self, key: int, ask: Ask) -> None:
+        prompt, choices = self._chat.prompt(ask.prompt), _choices(self._chat, ask)
+        limit = max(map(len, choices), default=ask.form.max_tokens)
+        self._waiting[key] = ask, prompt, choices
+        self._sampler.submit(
+            Request(key, prompt.ids, ask.seed, limit, self._chat.stop, choices, *self._decoding)
+        )
+
+    def poll(self) -> list[tuple[int, Reply]]:
+        return [(done.key, self._reply(done)) for done in self._sampler.poll()]
+
+    def _reply(self, done: Completion) -> Reply:
+        ask, prompt, choices = self._waiting.pop(done.key)
+        return Reply(
+            text=ask.legal[choices.index(done.ids)] if choices else self._chat.decode(done.ids),
+            prompt=prompt.text,
+            prompt_ids=prompt.ids,
+            ids=done.ids,
+            logprobs=done.logprobs,
+            choices=choices,
+            cut=done.finish == "length",
+            memos_dropped=prompt.memos_dropped,
+        )
+
+
+class Teacher:
+    """Moves at random, and reflects by restating the end that the agent was shown."""
+
+    def __init__(self, chat: Chat) -> None:
+        self._chat = chat
+        self._ready: list[tuple[int, Reply]] = []
+
+    def submit(self, key: int, ask: Ask) -> None:
+        self._ready.append((key, self._move(ask) if ask.kind == "act" else self._reflect(ask)))
+
+    def poll(self) -> list[tuple[int, Reply]]:
+        ready, self._ready = self._ready, []
+        return ready
+
+    def _move(self, ask: Ask) -> Reply:
+        if not ask.legal:
+            raise ConfigError("a warm start needs an environment that lists its legal actions")
+        move = Chance(ask.seed).choice(ask.legal)
+        return Reply(f"<action>{move}</action>" if ask.form.format == "tagged" else move)
+
+    def _reflect(self, ask: Ask) -> Reply:
+        assert ask.seen is not None
+        text = f"<remark>{ask.seen.text}</remark>" if ask.form.format == "tagged" else ask.seen.text
+        if ask.form.format == "choice":
+            if ask.seen.note not in ask.legal:  # such as an episode that ran out of turns
+                return Reply()
+            text = str(ask.seen.note)
+        prompt, ids = self._chat.prompt(ask.prompt), self._chat.reply_ids(text)
+        certain = (0.0,) * len(ids)
+        return Reply(text, prompt.text, prompt.ids, ids, certain, _choices(self._chat, ask))
+
+
+def _choices(chat: Chat, ask: Ask) -> tuple[Tokens, ...]:
+    if ask.form.format != "choice":
+        return ()
+    if not ask.legal:
+        raise ConfigError("the `choice` format needs an environment that lists its legal actions")
+    return chat.choices(ask.legal)

@@ -1,0 +1,39 @@
+"""The errors that the command line prints as one message, without a traceback."""
+
+import difflib
+import math
+from collections.abc import Iterable
+
+
+class ConfigError(ValueError):
+    """A user's mistake. The command exits with status 2."""
+
+
+class RunError(RuntimeError):
+    """A run that cannot go on. The command exits with status 1."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> ConfigError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    names = sorted(known)
+    if near := difflib.get_close_matches(name.lower(), names, n=1):
+        return ConfigError(f"unknown {what} '{name}'; did you mean '{near[0]}'?")
+    return ConfigError(f"unknown {what} '{name}'; choose from: {', '.join(names) or '(none)'}")
+
+
+def require_range(owner: object, *fields: str, low: float = 0, high: float = math.inf) -> None:
+    """Refuse a field that is outside [low, high] or not finite. `None` passes."""
+    for field in fields:
+        value = getattr(owner, field)
+        if value is not None and not (math.isfinite(value) and low <= value <= high):
+            bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+            fault = "must not be negative" if value < 0 == low else f"must be {bounds}"
+            raise ConfigError(f"{field} {fault}, got {value}")
+
+
+def require_positive(owner: object, *fields: str) -> None:
+    """Refuse a field that is not a finite number above 0. `None` passes."""
+    for field in fields:
+        value = getattr(owner, field)
+        if value is not None and not 0 < value < math.inf:
+            raise ConfigError(f"{field} must be above 0, got {value}")

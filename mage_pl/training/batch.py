@@ -1,0 +1,136 @@
+"""Packs turns into micro-batches, and scores their sampled tokens under a policy."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from mage_pl.training.policy import Policy
+from mage_pl.training.tree import Path, TokenTree, allowed_after, visibility
+from mage_pl.types import Reply, Tokens, Turn
+
+
+@dataclass(frozen=True)
+class Scored:
+    """For each sampled token: what the policy gives it now, and what the rollout stored."""
+
+    logprob: Tensor
+    entropy: Tensor
+    uniform_kl: Tensor  # 0 for a token that was not constrained
+    old_logprob: Tensor
+    advantage: Tensor
+    is_action: Tensor
+
+
+@dataclass
+class _Targets:
+    """Tokens, and the distinct distributions that they were sampled from: their sites."""
+
+    sites: dict[tuple[int, Tokens], int] = field(default_factory=dict)  # by node and allowed tokens
+    rows: list[tuple[int, int]] = field(default_factory=list)  # the site, and the column in it
+    stored: list[tuple[float, float, float]] = field(default_factory=list)
+
+
+class MicroBatch:
+    """Turns that go through the model together."""
+
+    def __init__(self) -> None:
+        self.tree = TokenTree()
+        self.rows: list[Tokens] = []
+        self._paths: list[Path] = []
+        self._free, self._constrained = _Targets(), _Targets()
+        self._row_of: dict[int, int] = {}  # for each node whose logits are used
+
+    def size(self, as_tree: bool, extra: Tokens = ()) -> int:
+        """The tokens to compute, padding included, with the row `extra` added."""
+        if as_tree:
+            return len(self.tree) + len(extra) - len(self.tree.find(extra))
+        rows = [*self.rows, extra] if extra else self.rows
+        return len(rows) * max(map(len, rows), default=0)
+
+    def add(self, row: Tokens, turns: Sequence[Turn]) -> None:
+        path = self.tree.add(row)
+        for turn in turns:
+            reply = turn.reply
+            for index, allowed in _decisions(reply):
+                node, token = path[len(reply.prompt_ids) + index - 1], reply.ids[index]
+                self._row_of.setdefault(node, len(self.rows))
+                targets = self._constrained if allowed else self._free
+                site = targets.sites.setdefault((node, allowed), len(targets.sites))
+                targets.rows.append((site, allowed.index(token) if allowed else token))
+                targets.stored.append((reply.logprobs[index], turn.advantage, turn.kind == "act"))
+        self.rows.append(row)
+        self._paths.append(path)
+
+    def score(self, policy: Policy, temperature: float) -> Scored:
+        """One forward pass, with logits only at the nodes from which a token was sampled."""
+        kinds = [targets for targets in (self._free, self._constrained) if targets.sites]
+        nodes = [node for targets in kinds for node, _ in targets.sites]
+        if policy.uses_tree:
+            everything = range(len(self.tree))
+            _, visible = visibility(self._paths, everything)
+            logits = policy.tree_logits(self.tree, everything, visible, nodes)
+        else:
+            sites = [(self._row_of[node], self.tree.positions[node]) for node in nodes]
+            logits = policy.row_logits(self.rows, sites)
+        parts = logits.split([len(targets.sites) for targets in kinds])
+        scored = [_score(*pair, temperature) for pair in zip(parts, kinds, strict=True)]
+        return Scored(*(torch.cat(columns) for columns in zip(*scored, strict=True)))
+
+
+def trained_tokens(turns: Sequence[Turn]) -> int:
+    """The tokens that the loss is a mean over: those sampled with an alternative."""
+    return sum(len(_decisions(turn.reply)) for turn in turns)
+
+
+def pack(turns: Sequence[Turn], budget: int, *, as_tree: bool) -> Iterator[MicroBatch]:
+    """Micro-batches of at most `budget` tokens; a longer turn goes alone."""
+    by_row = defaultdict(list)
+    for turn in turns:
+        if decisions := _decisions(turn.reply):
+            by_row[turn.reply.prompt_ids + turn.reply.ids[: decisions[-1][0]]].append(turn)
+    batch = MicroBatch()
+    # Neighbours in this order share the longest prefixes, or need the least padding.
+    for row in sorted(by_row) if as_tree else sorted(by_row, key=lambda row: (len(row), row)):
+        if batch.rows and batch.size(as_tree, row) > budget:
+            yield batch
+            batch = MicroBatch()
+        batch.add(row, by_row[row])
+    if batch.rows:
+        yield batch
+
+
+def _decisions(reply: Reply) -> Sequence[tuple[int, Tokens]]:
+    """The index of each token that had alternatives, with those if it was constrained."""
+    if reply.choices:
+        return _constrained_decisions(reply.ids, reply.choices)
+    return [(index, ()) for index in range(len(reply.ids))]
+
+
+@lru_cache(4096)
+def _constrained_decisions(ids: Tokens, choices: tuple[Tokens, ...]) -> list[tuple[int, Tokens]]:
+    steps = ((index, allowed_after(choices, ids[:index])) for index in range(len(ids)))
+    return [(index, allowed) for index, allowed in steps if len(allowed) > 1]
+
+
+def _score(logits: Tensor, targets: _Targets, temperature: float) -> tuple[Tensor, ...]:
+    device = logits.device
+    allowed = [tokens for _, tokens in targets.sites]
+    if width := max(map(len, allowed)):
+        # Padded with an allowed token, so that no other token's logit is ever read.
+        padded = [tokens + tokens[:1] * (width - len(tokens)) for tokens in allowed]
+        count = torch.tensor(list(map(len, allowed)), device=device)
+        padding = torch.arange(width, device=device) >= count[:, None]
+        logits = logits.gather(1, torch.tensor(padded, device=device)).float()
+        logprobs = torch.log_softmax((logits / temperature).masked_fill(padding, -torch.inf), -1)
+        uniform_kl = -logprobs.masked_fill(padding, 0).sum(-1) / count - count.log()
+    else:
+        logprobs = torch.log_softmax(logits.float() / temperature, -1)
+        uniform_kl = logprobs.new_zeros(len(logprobs))
+    entropy = -(logprobs.exp() * logprobs.masked_fill(logprobs.isneginf(), 0)).sum(-1)
+    site, column = torch.tensor(targets.rows, device=device).T
+    stored = torch.tensor(targets.stored, dtype=torch.float32, device=device).T
+    return logprobs[site, column], entropy[site], uniform_kl[site], *stored

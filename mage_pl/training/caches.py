@@ -1,0 +1,120 @@
+"""The next token's logits for growing sequences, reusing what was computed before."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import Cache
+
+from mage_pl.training.policy import Policy
+from mage_pl.training.tree import Path, TokenTree, visibility
+from mage_pl.types import Tokens
+
+Batches = Iterator[tuple[list[Tokens], Tensor]]
+
+
+class PrefixCache:
+    """Keys and values for each node of a token tree: every distinct prefix is computed once."""
+
+    def __init__(self, policy: Policy, batch_tokens: int) -> None:
+        self._policy, self._batch_tokens = policy, batch_tokens
+        self._tree, self._pool = TokenTree(), _Pool()
+        self._paths: dict[Tokens, Path] = {}  # of the previous call's sequences
+
+    def __len__(self) -> int:
+        return len(self._tree)
+
+    def missing(self, ids: Tokens) -> int:
+        """How many tokens of `ids` are not cached."""
+        return len(ids) - len(self._tree.find(ids))
+
+    def logits(self, sequences: Sequence[Tokens]) -> Batches:
+        """Batches of the sequences, each with its logits."""
+        previous, self._paths = self._paths, {}
+        batch: list[Tokens] = []
+        first_new = len(self._tree)
+        for ids in sorted(sequences):
+            self._paths[ids] = self._tree.add(ids, previous.get(ids[:-1], ()))
+            batch.append(ids)
+            if max(len(self._tree) - first_new, len(batch)) >= self._batch_tokens:
+                yield batch, self._compute(batch, first_new)
+                batch, first_new = [], len(self._tree)
+        if batch:
+            yield batch, self._compute(batch, first_new)
+
+    def _compute(self, batch: Sequence[Tokens], first_new: int) -> Tensor:
+        paths = [self._paths[ids] for ids in batch]
+        # A sequence that ends on a cached node computes that node again, for its logits.
+        queries = sorted({*range(first_new, len(self._tree)), *(path[-1] for path in paths)})
+        keys, visible = visibility(paths, queries)
+        self._pool.point(self._policy.tensor(queries), self._policy.tensor(keys), len(self._tree))
+        index = {node: i for i, node in enumerate(queries)}
+        keep = [index[path[-1]] for path in paths]
+        return self._policy.tree_logits(self._tree, queries, visible, keep, self._pool)
+
+
+class _Pool(Cache):
+    """What attention layers see of the prefix cache: it stores by node, and gathers by node."""
+
+    def __init__(self) -> None:
+        super().__init__(layers=[])
+        self._stored: dict[tuple[int, int], Tensor] = {}
+
+    def point(self, write: Tensor, read: Tensor, size: int) -> None:
+        self._write, self._read, self._size = write, read, size
+
+    def update(
+        self, keys: Tensor, values: Tensor, layer: int, *args: Any, **kwargs: Any
+    ) -> tuple[Tensor, Tensor]:
+        return self._exchange((layer, 0), keys), self._exchange((layer, 1), values)
+
+    def _exchange(self, name: tuple[int, int], new: Tensor) -> Tensor:
+        stored = self._stored.get(name)
+        if stored is None or stored.shape[2] < self._size:
+            grown = new.new_empty(1, new.shape[1], self._size * 3 // 2, new.shape[3])
+            if stored is not None:
+                grown[:, :, : stored.shape[2]] = stored
+            stored = self._stored[name] = grown
+        return stored.index_copy_(2, self._write, new).index_select(2, self._read)
+
+
+class RowCache:
+    """For models that cannot use a tree: rows of one length, with the model's own cache."""
+
+    def __init__(self, policy: Policy, batch_tokens: int) -> None:
+        self._policy, self._batch_tokens = policy, batch_tokens
+        self._batches: list[tuple[list[Tokens], Any]] = []
+
+    def __len__(self) -> int:
+        return sum(len(rows) * len(rows[0]) for rows, _ in self._batches)
+
+    def missing(self, ids: Tokens) -> int:
+        return len(ids)
+
+    def logits(self, sequences: Sequence[Tokens]) -> Batches:
+        previous, self._batches = self._batches, []
+        left = set(sequences)
+        for parents, cache in previous:
+            index = {ids: i for i, ids in enumerate(parents)}
+            if rows := sorted(ids for ids in left if ids[:-1] in index):
+                left -= set(rows)
+                cache.reorder_cache(self._policy.tensor([index[ids[:-1]] for ids in rows]))
+                yield rows, self._compute(rows, cache)
+        by_length = defaultdict(list)
+        for ids in sorted(left):
+            by_length[len(ids)].append(ids)
+        for length, rows in by_length.items():
+            size = max(self._batch_tokens // length, 1)
+            for start in range(0, len(rows), size):
+                yield rows[start : start + size], self._compute(rows[start : start + size], None)
+
+    def _compute(self, rows: list[Tokens], cache: Any) -> Tensor:
+        whole = self._policy.tensor(rows)
+        ids = whole if cache is None else whole[:, -1:]
+        inputs = {} if cache is None else {"cache": cache}
+        logits, cache = self._policy(ids, [ids.shape[1] - 1], use_cache=True, **inputs)
+        if isinstance(cache, Cache):
+            self._batches.append((rows, cache))
+        return torch.squeeze(logits, 1)

@@ -1,0 +1,96 @@
+"""Finds a Hugging Face model, and loads it with or without adapters."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+)
+from transformers.pytorch_utils import Conv1D
+
+from mage_pl.errors import ConfigError
+from mage_pl.settings import LoraSettings, PolicySettings
+from mage_pl.training import scratch
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model that was found. Its weights are not read until `load`."""
+
+    settings: PolicySettings
+    config: Any
+    tokenizer: Any
+
+    def load(self, dtype: torch.dtype, seed: int) -> Any:
+        """Frozen pretrained weights are held in `dtype`, and all others in float32."""
+        settings = self.settings
+        dtype = dtype if settings.lora else torch.float32
+        if settings.name == scratch.NAME:
+            with _seeded(settings.scratch.seed):
+                model = AutoModelForCausalLM.from_config(self.config, dtype=torch.float32)
+        else:
+            with _loading(settings) as (name, options):
+                model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, **options)
+        with _seeded(seed):
+            return _with_adapters(model, settings.lora) if settings.lora else model
+
+
+def find(settings: PolicySettings) -> Source:
+    if settings.name == scratch.NAME:
+        tokenizer = scratch.tokenizer(settings.scratch)
+        return Source(settings, scratch.config(settings.scratch, tokenizer), tokenizer)
+    with _loading(settings) as (name, options):
+        config = AutoConfig.from_pretrained(name, **options)
+        if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING and not settings.trust_remote_code:
+            raise ValueError(f"a {config.model_type} is not a causal language model")
+        tokenizer = AutoTokenizer.from_pretrained(name, **options)
+        if not tokenizer("a", add_special_tokens=False)["input_ids"]:
+            raise ValueError("it has no tokenizer files")
+        return Source(settings, config, tokenizer)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def _loading(settings: PolicySettings) -> Iterator[tuple[str, dict[str, Any]]]:
+    name = str(Path(settings.name).expanduser()) if settings.name[:1] == "~" else settings.name
+    try:
+        if name.startswith(("/", ".")) and not Path(name).is_dir():
+            raise ValueError("there is no such folder")
+        yield name, {"trust_remote_code": settings.trust_remote_code}
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ConfigError(f"model.policy.name: cannot load the model '{name}': {cause}") from error
+
+
+def _with_adapters(model: Any, lora: LoraSettings) -> Any:
+    layers = {n: m for n, m in model.named_modules() if isinstance(m, torch.nn.Linear | Conv1D)}
+    every = [f".{name}" for name, _ in model.named_modules()]
+    for target in lora.targets or ():
+        if not any(name.endswith(f".{target}") for name in every):
+            known = ", ".join(sorted({name.rpartition(".")[2] for name in layers}))
+            raise ConfigError(f"model.policy.lora.targets: no layer '{target}'; there are: {known}")
+    config = peft.LoraConfig(
+        task_type="CAUSAL_LM",
+        r=lora.rank,
+        lora_alpha=lora.alpha,
+        target_modules=lora.targets or "all-linear",
+        fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers.values()),
+    )
+    try:
+        return peft.get_peft_model(model, config)
+    except ValueError as error:
+        raise ConfigError(f"model.policy.lora: {error}") from error

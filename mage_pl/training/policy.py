@@ -1,0 +1,155 @@
+"""The language model, with the two ways to get its logits: a token tree, and padded rows."""
+
+import copy
+import inspect
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from transformers.cache_utils import get_layer_types_and_kwargs
+
+from mage_pl.chat import Chat
+from mage_pl.settings import RolloutSettings
+from mage_pl.training.loading import Source
+from mage_pl.training.tree import TokenTree
+from mage_pl.types import Tokens
+
+
+class Policy(nn.Module):
+    """A causal model and its chat template.
+
+    Attributes:
+        uses_tree: Whether shared prefixes can be computed once.
+        context: The most tokens that one prompt and its reply may have.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        rollout: RolloutSettings,
+        dtype: torch.dtype = torch.float32,
+        seed: int = 0,
+        *,
+        reference: bool = False,
+    ) -> None:
+        super().__init__()
+        settings = source.settings
+        self.model, self.dtype = source.load(dtype, seed), dtype
+        self._has_adapters = settings.lora is not None
+        self.frozen = None
+        if reference and not settings.lora:
+            self.frozen = copy.deepcopy(self.model).requires_grad_(False)
+        self.tokenizer = source.tokenizer
+        self.chat = Chat(
+            self.tokenizer, settings.chat_options, _stop_ids(self.base), rollout.max_prompt_tokens
+        )
+        config, limit = self.base.config.get_text_config(), _tree_limit(self.base)
+        self.context: float = getattr(config, "max_position_embeddings", None) or math.inf
+        replies = max(rollout.action.max_tokens, rollout.reflection.max_tokens)
+        longest = min(rollout.max_prompt_tokens + replies, self.context)
+        self.uses_tree = settings.token_tree and longest <= limit
+        if self.uses_tree:
+            self.context = min(self.context, limit)
+        self._keeps_logits = "logits_to_keep" in inspect.signature(self.base.forward).parameters
+        self._as_reference = False
+        self.train(False)
+
+    @property
+    def base(self) -> Any:
+        """The transformers model, with any adapters in its layers."""
+        return self.model.get_base_model() if self._has_adapters else self.model
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def train(self, mode: bool = True) -> Self:
+        """Stay in evaluation mode: with dropout, the update would not see what was sampled from."""
+        return super().train(False)
+
+    @contextmanager
+    def reference(self) -> Iterator[None]:
+        """Give the untrained model's logits: the adapters switched off, or a frozen copy."""
+        with torch.no_grad():
+            if self._has_adapters:
+                with self.model.disable_adapter():
+                    yield
+                return
+            self._as_reference = True
+            try:
+                yield
+            finally:
+                self._as_reference = False
+
+    def tree_logits(
+        self,
+        tree: TokenTree,
+        queries: Sequence[int],
+        visible: NDArray[np.bool_],
+        keep: Sequence[int],
+        cache: Any = None,
+    ) -> Tensor:
+        """Compute the nodes `queries`, and give the logits of those at the indices `keep`."""
+        # An additive mask: eager attention reads a boolean one wrongly.
+        mask = torch.zeros(visible.shape, dtype=self.dtype, device=self.device)
+        mask.masked_fill_(~self.tensor(visible), torch.finfo(self.dtype).min)
+        logits, _ = self.forward(
+            self.tensor([[tree.tokens[node] for node in queries]]),
+            keep,
+            position_ids=self.tensor([[tree.positions[node] for node in queries]]),
+            attention_mask=mask[None, None],
+            **({"cache": cache, "use_cache": True} if cache is not None else {}),
+        )
+        return logits[0]
+
+    def row_logits(self, rows: Sequence[Tokens], sites: Sequence[tuple[int, int]]) -> Tensor:
+        """The logits at each (row, position). Padding is on the right, where nothing sees it."""
+        width = max(map(len, rows))
+        ids = self.tensor([[*row, *[0] * (width - len(row))] for row in rows])
+        row_numbers, positions = np.array(sites).T
+        keep, columns = np.unique(positions, return_inverse=True)
+        logits, _ = self.forward(ids, keep.tolist(), attention_mask=torch.ones_like(ids))
+        return logits[self.tensor(row_numbers), self.tensor(columns)]
+
+    def forward(self, ids: Tensor, keep: Sequence[int], **inputs: Any) -> tuple[Tensor, Any]:
+        """The logits at the positions `keep` of every row, and the model's cache."""
+        model = self.frozen if self._as_reference else self.base
+        assert model is not None, "this policy was built without a reference"
+        inputs = {"use_cache": False, **inputs}
+        if self._keeps_logits:
+            inputs["logits_to_keep"] = self.tensor(keep)
+        mixed = self.dtype != torch.float32
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False):
+            output = model(input_ids=ids, **inputs)
+        logits = output.logits if self._keeps_logits else output.logits[:, self.tensor(keep)]
+        return logits, getattr(output, "cache", None)
+
+    def tensor(self, values: Any) -> Tensor:
+        return torch.as_tensor(values, device=self.device)
+
+
+def _stop_ids(model: Any) -> list[int]:
+    configs = model.generation_config, model.config.get_text_config()
+    named = [getattr(config, "eos_token_id", None) for config in configs]
+    return [int(i) for ids in named if ids is not None for i in np.atleast_1d(ids)]
+
+
+def _tree_limit(model: Any) -> float:
+    """The longest sequence for which a token tree gives the model's own logits.
+
+    That is none unless tokens meet only in masked attention and are placed by position ids. A
+    tree's mask also bypasses a sliding window, so a sequence must fit within it.
+    """
+    kinds, layers = get_layer_types_and_kwargs(model.config.get_text_config())
+    if not (
+        model.is_backend_compatible()
+        and set(kinds) <= {"full_attention", "sliding_attention"}
+        and "position_ids" in inspect.signature(model.forward).parameters
+    ):
+        return 0
+    return min(layer.get("sliding_window") or math.inf for layer in layers)

@@ -1,0 +1,122 @@
+"""Which folder a command uses, and whether `fit` may continue what is in it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from mage_pl import config
+from mage_pl.errors import ConfigError
+from mage_pl.training import checkpoint
+from mage_pl.training.run_folder import CONFIG, LAST
+
+# These say where a run computes and how far it goes, not what it learns.
+_MAY_CHANGE = (
+    "trainer.accelerator",
+    "trainer.default_root_dir",
+    "trainer.devices",
+    "trainer.enable_progress_bar",
+    "trainer.max_steps",
+    "trainer.max_time",
+    "trainer.num_nodes",
+    "trainer.strategy",
+    "model.optimizer.micro_batch_tokens",
+    "run",
+)
+
+
+def checkpoint_path(given: object) -> Path | None:
+    """`--ckpt_path`, which may also name a run's folder."""
+    if given is None:
+        return None
+    path = Path(str(given)).expanduser().absolute()
+    return path / LAST if path.is_dir() else path
+
+
+def stored_layers(given: object) -> list[config.Tree]:
+    """A checkpoint's config, less all that could run code or write elsewhere."""
+    path = checkpoint_path(given)
+    stored = checkpoint.section(checkpoint.read(path)).get("config") if path else None
+    if not stored:
+        return []
+    kept = {key: stored[key] for key in ("seed_everything", "data", "model", "run")}
+    kept["trainer"] = {
+        key: stored["trainer"][key] for key in ("max_steps", "val_check_interval", "precision")
+    }
+    return [config.literal(kept), {"model": {"policy": {"trust_remote_code": False}}}]
+
+
+def choose_folder(command: str, given: str | None, start: Path | None, name: str | None) -> Path:
+    if given is not None:
+        folder = Path(given).expanduser().absolute()
+        if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
+            raise ConfigError(f"trainer.default_root_dir: {folder} is not a folder")
+        return folder
+    if start and command != "fit":
+        return start.parent
+    stem = f"checkpoints/{name or 'run'}-{datetime.now():%Y%m%d-%H%M%S}"
+    folders = (Path(stem + (f"-{n}" if n > 1 else "")).absolute() for n in count(1))
+    return next(folder for folder in folders if not folder.exists())
+
+
+def starting_point(
+    folder: Path,
+    given: Path | None,
+    new: config.Tree,
+    complete: Callable[[config.Tree], config.Tree],
+) -> Path | None:
+    """The checkpoint that `fit` starts from. `complete` fills in keys newer than a stored config."""
+    last = folder / LAST
+    if last.exists():
+        if given and not given.samefile(last):
+            raise ConfigError(
+                f"{folder} holds a run. Leave out --ckpt_path to resume it, or give "
+                f"--trainer.default_root_dir a new folder to start from {given}"
+            )
+        stored = checkpoint.section(checkpoint.read(last)).get("config")
+        if not stored:
+            raise ConfigError(
+                f"{folder} holds a run that `mage fit` did not start; use a new folder"
+            )
+        _require_same(folder, complete(config.literal(stored)), new)
+    elif (folder / CONFIG).exists():
+        _require_same(folder, complete(config.stack(config.load(str(folder / CONFIG)))), new)
+    start = last if last.exists() else given
+    done, wanted = (
+        checkpoint.read(start)["global_step"] if start else 0,
+        new["trainer"]["max_steps"],
+    )
+    if 0 <= wanted < done:
+        raise ConfigError(f"trainer.max_steps is {wanted}, and {start} is already at step {done}")
+    return start
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep a second `fit` out. The system releases the lock however this process ends."""
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise ConfigError(f"{folder} is in use by another `mage fit`") from None
+    except OSError as error:
+        raise ConfigError(f"cannot write in {folder}: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _require_same(folder: Path, old: config.Tree, new: config.Tree) -> None:
+    changes = [
+        f"  {key}: {was!r} -> {now!r}"
+        for key, was, now in config.differences(old, new)
+        if not any(f"{key}.".startswith(f"{free}.") for free in _MAY_CHANGE)
+    ]
+    if changes:
+        heading = f"{folder} holds a run with another config; use a new folder, or undo these:"
+        raise ConfigError("\n".join([heading, *changes]))

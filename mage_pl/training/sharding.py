@@ -1,0 +1,90 @@
+"""FSDP: shards a policy from outside, through Lightning's ModelParallelStrategy."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from lightning.pytorch.strategies import ModelParallelStrategy
+from lightning_utilities import apply_to_collection
+from torch import Tensor
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.fsdp import FSDPModule, fully_shard
+from torch.distributed.tensor import distribute_tensor
+from torch.optim import Optimizer
+from transformers.modeling_layers import GradientCheckpointingLayer
+
+from mage_pl.training.parallel import whole
+from mage_pl.training.policy import Policy
+
+
+class ShardedStrategy(ModelParallelStrategy):
+    """What `--trainer.strategy fsdp` means. Lightning's FSDPStrategy refuses CPUs.
+
+    Checkpoints are one file with whole tensors, as every other strategy writes them.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(tensor_parallel_size=1, save_distributed_checkpoint=False)
+
+    def setup_environment(self) -> None:
+        # With its default size, Lightning would not average over the ranks of one node.
+        self._data_parallel_size = self.world_size
+        super().setup_environment()
+
+    @property
+    def lightning_restore_optimizer(self) -> bool:
+        return True
+
+    def lightning_module_state_dict(self) -> dict[str, Any]:
+        return {name: whole(weight.detach()).cpu() for name, weight in self._trained().items()}
+
+    def optimizer_state(self, optimizer: Optimizer) -> dict[str, Any]:
+        return dict(apply_to_collection(optimizer.state_dict(), Tensor, lambda t: whole(t).cpu()))
+
+    def load_checkpoint(
+        self, checkpoint_path: Any, weights_only: bool | None = None
+    ) -> dict[str, Any]:
+        return self.checkpoint_io.load_checkpoint(checkpoint_path, weights_only=weights_only)
+
+    def load_model_state_dict(self, checkpoint: Mapping[str, Any], strict: bool = True) -> None:
+        for name, weight in self._trained().items():
+            weight.detach().copy_(_shard_like(checkpoint["state_dict"][name], weight))
+
+    def load_optimizer_state_dict(self, checkpoint: Mapping[str, Any]) -> None:
+        (optimizer,), (saved,) = self.optimizers, checkpoint["optimizer_states"]
+        weights = optimizer.param_groups[0]["params"]
+        for index, state in saved["state"].items():
+            state |= {k: _shard_like(v, weights[index]) for k, v in state.items() if k != "step"}
+        optimizer.load_state_dict(saved)
+
+    def _trained(self) -> dict[str, Tensor]:
+        assert self.lightning_module is not None
+        return {n: p for n, p in self.lightning_module.named_parameters() if p.requires_grad}
+
+
+def _shard_like(tensor: Tensor, sharded: Any) -> Tensor:
+    return distribute_tensor(tensor, sharded.device_mesh, sharded.placements, src_data_rank=None)
+
+
+def shard(policy: Policy, mesh: DeviceMesh) -> None:
+    """Shard each transformer layer by itself. The embeddings, which may be tied, stay at the root."""
+    for model in filter(None, (policy.base, policy.frozen)):
+        for layer in model.modules():
+            if isinstance(layer, GradientCheckpointingLayer):
+                fully_shard(layer, mesh=mesh)
+        fully_shard(model, mesh=mesh, reshard_after_forward=True)
+
+
+@contextmanager
+def gathered(policy: Policy) -> Iterator[None]:
+    """Hold the whole model: ranks sample for different times, so a collective would deadlock."""
+    sharded: list[Any] = [m for m in policy.base.modules() if isinstance(m, FSDPModule)]
+    for module in sharded:
+        module.set_reshard_after_forward(False, recurse=False)
+        module.unshard()
+    try:
+        yield
+    finally:
+        for module in sharded:
+            module.set_reshard_after_forward(True, recurse=False)
+            module.reshard()

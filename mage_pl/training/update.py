@@ -1,0 +1,102 @@
+"""One optimizer update: micro-batches, the mean over all ranks' tokens, and the safety checks."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from mage_pl.errors import RunError
+from mage_pl.settings import OptimizerSettings
+from mage_pl.training.batch import MicroBatch, pack, trained_tokens
+from mage_pl.training.loss import Terms
+from mage_pl.training.parallel import Ranks, whole
+from mage_pl.training.policy import Policy
+from mage_pl.types import Group, Reply, Turn
+
+# Fills the passes of a rank that has fewer micro-batches than another. Its weight is 0.
+_FILLER = Turn(0, "act", "", Reply(prompt_ids=(0,), ids=(0,), logprobs=(0.0,)))
+
+
+@dataclass(frozen=True)
+class Updater:
+    policy: Policy
+    settings: OptimizerSettings
+    ranks: Ranks
+    backward: Callable[[Tensor], None]
+
+    @property
+    def parameters(self) -> list[torch.nn.Parameter]:
+        return [parameter for parameter in self.policy.parameters() if parameter.requires_grad]
+
+    def adamw(self) -> torch.optim.AdamW:
+        """An optimizer with no settings: `update` gives them, so a checkpoint's never count."""
+        return torch.optim.AdamW(self.parameters)
+
+    def own_turns(self, groups: Sequence[Group]) -> list[Turn]:
+        return [turn for turn, own in self._turns(groups) if own]
+
+    def minibatches(self, groups: Sequence[Group], seed: int) -> list[list[Turn]]:
+        """This rank's part of each minibatch. The minibatches do not depend on the ranks."""
+        turns, shuffle = self._turns(groups), random.Random(seed).shuffle
+        size, minibatches = self.settings.minibatch_turns or len(turns), []
+        for _ in range(self.settings.epochs):
+            shuffle(turns)
+            minibatches += [turns[start : start + size] for start in range(0, len(turns), size)]
+        return [[turn for turn, own in minibatch if own] for minibatch in minibatches]
+
+    def _turns(self, groups: Sequence[Group]) -> list[tuple[Turn, bool]]:
+        return [
+            (turn, self.ranks.owns(number))
+            for number, group in enumerate(groups)
+            for meta in group.members
+            for turn in meta.turns
+        ]
+
+    def update(
+        self,
+        turns: Sequence[Turn],
+        loss: Callable[[MicroBatch], Terms],
+        optimizer: torch.optim.Optimizer,
+        lr: float,
+    ) -> dict[str, float]:
+        """Train on this rank's turns, and return each term's mean over all ranks' tokens."""
+        means = self.gradient(turns, loss)
+        limit = self.settings.max_grad_norm or math.inf
+        norm = whole(torch.nn.utils.clip_grad_norm_(self.parameters, limit)).item()
+        if not (math.isfinite(means["loss"]) and math.isfinite(norm)):
+            raise RunError(
+                f"the loss ({means['loss']}) or its gradient norm ({norm}) is not finite"
+            )
+        s = self.settings
+        for group in optimizer.param_groups:
+            group.update(lr=lr, betas=s.betas, eps=s.eps, weight_decay=s.weight_decay)
+        optimizer.step()
+        optimizer.zero_grad()
+        if not whole(torch.nn.utils.get_total_norm(self.parameters)).isfinite():
+            raise RunError("the weights are not finite after the update")
+        return {**means, "grad_norm": norm, "lr": lr}
+
+    def gradient(
+        self, turns: Sequence[Turn], loss: Callable[[MicroBatch], Terms]
+    ) -> dict[str, float]:
+        """Accumulate the gradient of the mean loss, the same however the turns are split."""
+        budget, as_tree = self.settings.micro_batch_tokens, self.policy.uses_tree
+        batches = list(pack(turns, budget, as_tree=as_tree))
+        counts, tokens = zip(*self.ranks.gather((len(batches), trained_tokens(turns))), strict=True)
+        passes, total = max(*counts, 1), max(sum(tokens), 1)
+        sums: Counter[str] = Counter()
+        for i in range(passes):
+            real = i < len(batches)
+            batch = batches[i] if real else next(pack([_FILLER], budget, as_tree=as_tree))
+            with self.ranks.syncing(last=i == passes - 1):
+                terms = loss(batch)
+                # Ranks' gradients are averaged, and their sum is wanted.
+                self.backward(terms["loss"] * (real * self.ranks.count / total))
+            sums.update({name: real * term.item() / total for name, term in terms.items()})
+            sums.update({"computed_tokens": real * batch.size(as_tree)})
+        everyone = self.ranks.gather(sums)
+        return {name: sum(theirs[name] for theirs in everyone) for name in sums}

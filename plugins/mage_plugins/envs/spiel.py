@@ -1,0 +1,66 @@
+"""What two-player OpenSpiel games share: the turn loop, the seats and the opponent."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import ClassVar
+
+import pyspiel
+
+from mage_pl import (
+    Chance,
+    ConfigError,
+    Environment,
+    Observation,
+    Opponent,
+    Outcome,
+    Play,
+    Task,
+    require_positive,
+)
+
+_load_game = cache(pyspiel.load_game)
+
+
+@dataclass(kw_only=True)
+class SpielGame(Environment):
+    """A game whose chance events are all part of the start. Subclasses put it into words."""
+
+    game: ClassVar[str]
+    seats: tuple[int, ...] = (0, 1)
+
+    def __post_init__(self) -> None:
+        require_positive(self, "max_turns", "reward_scale")
+        if sorted(self.seats) not in ([0], [1], [0, 1]):
+            raise ConfigError(f"seats must be [0], [1] or [0, 1], got {list(self.seats)}")
+
+    def check(self, opponents: Sequence[Opponent]) -> None:
+        if not opponents:
+            raise ConfigError(f"{self.game} needs opponents: set data.population")
+        for opponent in opponents:
+            if not opponent.player.plays(self.game):
+                raise ConfigError(f"the opponent '{opponent.name}' cannot play {self.game}")
+
+    def play(self, task: Task, start: Chance, luck: Chance) -> Play:
+        assert task.opponent is not None
+        state = _load_game(self.game).new_initial_state()
+        while not state.is_terminal():
+            if state.is_chance_node():
+                action = start.choice(*zip(*state.chance_outcomes(), strict=True))
+            elif state.current_player() == task.seat:
+                seen = self._observe(state, task.seat)
+                action = state.legal_actions()[seen.actions.index((yield seen))]
+            else:
+                action = task.opponent.player.act(state, luck)
+                if action not in state.legal_actions():
+                    raise ValueError(f"the opponent made the illegal move {action!r}")
+            state.apply_action(action)
+        return self._outcome(state, task.seat)
+
+    @abstractmethod
+    def _observe(self, state: pyspiel.State, seat: int) -> Observation:
+        """What the agent sees. Its `actions` name `state.legal_actions()`, in order."""
+
+    @abstractmethod
+    def _outcome(self, state: pyspiel.State, seat: int) -> Outcome: ...

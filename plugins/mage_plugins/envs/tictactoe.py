@@ -1,0 +1,46 @@
+"""Tic-Tac-Toe, in words."""
+
+from dataclasses import dataclass
+
+import pyspiel
+
+from mage_pl import Observation, Outcome, Task
+from mage_plugins.envs.spiel import SpielGame
+
+_WIN = 10.0
+
+
+@dataclass(kw_only=True)
+class TicTacToe(SpielGame):
+    """Tic-Tac-Toe. A win pays 10, a loss -10, and anything else 0."""
+
+    game = "tic_tac_toe"
+    notes = ("won", "lost", "drew")
+    max_turns: int = 8
+
+    def rules(self, task: Task) -> str:
+        return (
+            "Tic-Tac-Toe. Take turns to mark a free cell, named by its number. Three marks in a "
+            f"row, column or diagonal win. X moves first. You are {'XO'[task.seat]}."
+        )
+
+    def _observe(self, state: pyspiel.State, seat: int) -> Observation:
+        actions = tuple(map(str, state.legal_actions()))
+        return Observation(_their_move(state, seat) + _board(state), actions, _board(state))
+
+    def _outcome(self, state: pyspiel.State, seat: int) -> Outcome:
+        result = state.returns()[seat]
+        note = "won" if result > 0 else "lost" if result < 0 else "drew"
+        text = f"{_their_move(state, seat)}{_board(state)}\nYou {note}"
+        return Outcome(text, _WIN * result, result > 0, note)
+
+
+def _their_move(state: pyspiel.State, seat: int) -> str:
+    moves = state.history()
+    return f"They: {moves[-1]}\n" if moves and len(moves) % 2 == seat else ""
+
+
+def _board(state: pyspiel.State) -> str:
+    marks = {cell: "XO"[turn % 2] for turn, cell in enumerate(state.history())}
+    cells = [marks.get(cell, str(cell)) for cell in range(9)]
+    return "\n".join(" ".join(cells[row : row + 3]) for row in (0, 3, 6))
