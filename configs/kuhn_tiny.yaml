@@ -9,7 +9,7 @@ model:
     lora: null
     scratch:
       words: ["Your card: ", "You: ", "They ", "This episode:", "Note ", " against the ",
-              Jack, Queen, King, check, bet, fold, call, won, lost, folded]
+              Jack, Queen, King, check, bet, fold, call, won, lost]
   rollout:
     action: {format: choice}
     reflection: {format: choice}

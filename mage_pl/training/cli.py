@@ -1,5 +1,6 @@
 """`mage fit`, `validate` and `test`: LightningCLI, fed with a config that is stacked and checked."""
 
+import gc
 import logging
 import sys
 import warnings
@@ -45,6 +46,7 @@ _EPILOG = (
 
 def run(args: Sequence[str]) -> None:
     hardware.reuse_freed_memory()
+    gc.freeze()  # else each full collection in a rollout walks all that torch imported
     _quieten()
     MageCLI(args)
 

@@ -16,23 +16,23 @@ class RewardBar(ProgressBar):
 
     def __init__(self) -> None:
         super().__init__()
-        self._enabled = True
+        self.is_enabled = True
         self._bar: Progress | None = None
 
     def disable(self) -> None:
-        self._enabled = False
+        self.is_enabled = False
 
     def enable(self) -> None:
-        self._enabled = True
+        self.is_enabled = True
 
     def print(self, *args: Any, **kwargs: Any) -> None:
-        if self._enabled:
+        if self.is_enabled:
             print(*args, **{"flush": True, **kwargs})
 
     def on_train_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
     ) -> None:
-        if self._bar is None and self._enabled:
+        if self._bar is None and self.is_enabled:
             self._start = time.monotonic(), trainer.global_step
             text, console = TextColumn("{task.description}", markup=False), Console()
             self._bar = Progress(

@@ -10,8 +10,9 @@ from filelock import FileLock, Timeout
 
 from mage_pl import config
 from mage_pl.errors import ConfigError
+from mage_pl.files import read_text
 from mage_pl.training import checkpoint
-from mage_pl.training.run_folder import CONFIG, LAST
+from mage_pl.training.run_folder import CONFIG, CONFIG_HEADER, LAST
 
 # These say where a run computes and how far it goes, not what it learns.
 _MAY_CHANGE = (
@@ -82,8 +83,8 @@ def starting_point(
                 f"{folder} holds a run that `mage fit` did not start; use a new folder"
             )
         _require_same(folder, complete(config.literal(stored)), new)
-    elif (folder / CONFIG).exists():
-        _require_same(folder, complete(config.stack(config.load(str(folder / CONFIG)))), new)
+    elif (folder / CONFIG).exists() and not read_text(folder / CONFIG).startswith(CONFIG_HEADER):
+        raise ConfigError(f"the run would overwrite {folder / CONFIG}; use a new folder")
     start = last if last.exists() else given
     done, wanted = (
         checkpoint.read(start)["global_step"] if start else 0,

@@ -13,6 +13,7 @@ from mage_pl.training import checkpoint
 from mage_pl.training.module import MONITOR, MageModule
 
 LAST, BEST, CONFIG = "last.ckpt", "best.ckpt", "config.yaml"
+CONFIG_HEADER = "# Written by `mage fit`: the resolved config of this run.\n"
 
 
 class RunFolder(Checkpoint):
@@ -44,9 +45,8 @@ class RunFolder(Checkpoint):
             trainer.strategy.checkpoint_io = checkpoint.AtomicCheckpointIO()
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # Only now, with the model loaded: a run that could not start leaves its folder unclaimed.
         if self._config is not None and trainer.is_global_zero:
-            files.write_text(_folder(trainer) / CONFIG, config.dump(self._config))
+            files.write_text(_folder(trainer) / CONFIG, CONFIG_HEADER + config.dump(self._config))
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_step = None

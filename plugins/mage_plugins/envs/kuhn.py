@@ -23,7 +23,7 @@ class Kuhn(SpielGame):
     """Kuhn poker. Rewards are chips; the other card is seen at a showdown only."""
 
     game = "kuhn_poker"
-    notes = ("won", "lost", "folded")
+    notes = ("won", "lost")
     max_turns: int = 6
     reward_scale: float = 5.0
 
@@ -55,9 +55,8 @@ class Kuhn(SpielGame):
         history, chips = state.history(), state.returns()[seat]
         moves = history[2:]
         last, theirs = _named(moves)[-1], (len(moves) - 1) % 2 != seat
-        note = "folded" if last == "fold" and not theirs else "won" if chips > 0 else "lost"
-        text = f"They {last}. " if theirs else ""
-        text += f"You {note}" + (" and lost" if note == "folded" else "") + f" {abs(chips):.0f}"
+        note = "won" if chips > 0 else "lost"
+        text = (f"They {last}. " if theirs else "") + f"You {note} {abs(chips):.0f}"
         text += "" if last == "fold" else f" against the {_CARDS[history[1 - seat]]}"
         return Outcome(text, chips, chips > 0, note)
 
