@@ -20,11 +20,11 @@ model:
   warm_start: {steps: 8, tasks: 8, lr: 1.0e-3}
   loss:
     entropy: 0
-    uniform_kl: [[0, 0.3], [30, 0.05]]
+    uniform_kl: [[0, 0.4], [25, 0.15]]
     explore: actions
   optimizer:
-    lr: [[0, 2.0e-4], [4, 1.0e-3]]
+    lr: [[0, 2.0e-4], [4, 1.0e-3], [18, 1.0e-3], [24, 3.0e-4]]
     micro_batch_tokens: 512
 trainer:
-  max_steps: 30
-  val_check_interval: 10
+  max_steps: 25
+  val_check_interval: 5

@@ -1,5 +1,6 @@
 """Who answers a meta-episode's questions: a model through a sampler, or a warm start's teacher."""
 
+from dataclasses import replace
 from typing import Protocol
 
 from mage_pl.chance import Chance
@@ -8,6 +9,8 @@ from mage_pl.errors import ConfigError
 from mage_pl.interfaces import Sampler
 from mage_pl.meta_episode import Ask
 from mage_pl.types import Completion, Reply, Request, Tokens
+
+_CHARACTERS_PER_TOKEN = 3
 
 
 class Agent(Protocol):
@@ -49,6 +52,35 @@ class ModelAgent:
             cut=done.finish == "length",
             memos_dropped=prompt.memos_dropped,
         )
+
+
+class TextAgent:
+    """Asks a sampler that is `text_only`. With no tokenizer, a prompt's length is an estimate."""
+
+    def __init__(
+        self, max_prompt_tokens: int, sampler: Sampler, temperature: float, top_p: float, top_k: int
+    ) -> None:
+        self._limit, self._sampler = max_prompt_tokens * _CHARACTERS_PER_TOKEN, sampler
+        self._decoding = temperature, top_p, top_k
+        self._waiting: dict[int, Reply] = {}
+
+    def submit(self, key: int, ask: Ask) -> None:
+        most = len(ask.prompt.memory)
+        dropped = next((n for n in range(most) if len(ask.prompt.text(n)) <= self._limit), most)
+        text = ask.prompt.text(dropped)
+        self._waiting[key] = Reply(prompt=text, memos_dropped=dropped)
+        self._sampler.submit(
+            Request(key, (), ask.seed, ask.form.max_tokens, frozenset(), (), *self._decoding, text)
+        )
+
+    def poll(self) -> list[tuple[int, Reply]]:
+        return [
+            (
+                done.key,
+                replace(self._waiting.pop(done.key), text=done.text, cut=done.finish == "length"),
+            )
+            for done in self._sampler.poll()
+        ]
 
 
 class Teacher:

@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
+from pathlib import Path
 
 from mage_pl import registry
 from mage_pl.errors import ConfigError, RunError, unknown
@@ -12,6 +13,7 @@ _LIGHTNING_COMMANDS = {
     "fit": "Train, or resume the run in the folder.",
     "validate": "Play the validation panel.",
     "test": "Play the test panel, with and without memory, and write test.json.",
+    "play": "Play against a checkpoint, and read its reflections.",
 }
 
 
@@ -41,6 +43,14 @@ def _parse(args: list[str]) -> argparse.Namespace:
     for name, summary in _LIGHTNING_COMMANDS.items():
         commands.add_parser(name, help=summary)
     commands.add_parser("plugins", help="List every registered plugin.").set_defaults(run=_plugins)
+    export = commands.add_parser("export", help="Write a checkpoint as an adapter or a model.")
+    export.add_argument(
+        "checkpoint", type=_path, metavar="CKPT", help="a checkpoint, or a run's folder"
+    )
+    export.add_argument("folder", type=_path, metavar="DIR", help="a new folder")
+    export.add_argument("--merge", action="store_true", help="merge the adapter into its base")
+    export.add_argument("--trust_remote_code", action="store_true", help="run the model's own code")
+    export.set_defaults(run=_export)
     if args and not args[0].startswith("-") and args[0] not in commands.choices:
         raise unknown("command", args[0], commands.choices)
     return parser.parse_args(args)
@@ -51,3 +61,19 @@ def _plugins(_: argparse.Namespace) -> None:
         print(title)
         for name in registry.names(kind):
             print(f"  {name:<16}{registry.summary(kind, name)}")
+
+
+def _export(options: argparse.Namespace) -> None:
+    from mage_pl.training.export import export
+
+    what = export(
+        options.checkpoint,
+        options.folder,
+        merge=options.merge,
+        trust_remote_code=options.trust_remote_code,
+    )
+    print(f"Wrote {what} to {options.folder}")
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser().absolute()

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 from omegaconf import OmegaConf
@@ -103,12 +104,22 @@ def stack(layers: Sequence[Tree]) -> Tree:
 
 
 def resolve(tree: Tree) -> Tree:
+    with _naming_the_key():
+        return cast(Tree, OmegaConf.to_container(OmegaConf.create(tree), resolve=True))
+
+
+def select(tree: Tree, key: str) -> Any:
+    """One resolved value."""
+    with _naming_the_key():
+        return OmegaConf.select(OmegaConf.create(tree), key)
+
+
+@contextmanager
+def _naming_the_key() -> Iterator[None]:
     try:
-        resolved = OmegaConf.to_container(OmegaConf.create(tree), resolve=True)
+        yield
     except OmegaConfBaseException as error:
         raise ConfigError(f"{error.full_key}: {_one_line(error)}") from error
-    assert isinstance(resolved, dict)
-    return {str(key): value for key, value in resolved.items()}
 
 
 def literal(value: Any) -> Any:

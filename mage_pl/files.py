@@ -2,12 +2,15 @@
 
 import codecs
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from mage_pl.errors import ConfigError, RunError
+
+_PARTIAL = ".mage-partial"
 
 
 def read_text(path: Path) -> str:
@@ -28,19 +31,46 @@ def read_text(path: Path) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path`, sync, and rename: a reader finds the old file or the new, whole."""
-    partial = path.with_name(f".{path.name}.partial")
+    with _beside(path) as partial, partial.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A folder to fill, which becomes `path` only if that succeeds."""
+    with _beside(path) as partial:
+        _remove(partial)
+        partial.mkdir()
+        yield partial
+
+
+def remove_partial(folder: Path) -> None:
+    """Remove what a killed writer left."""
+    for partial in folder.glob(f".*{_PARTIAL}"):
+        _remove(partial)
+
+
+@contextmanager
+def _beside(path: Path) -> Iterator[Path]:
+    partial = path.with_name(f".{path.name}{_PARTIAL}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
+            yield partial
             partial.replace(path)
         finally:
-            partial.unlink(missing_ok=True)
+            _remove(partial)
     except OSError as error:
-        raise RunError(f"cannot write {path}, which is unchanged: {error.strerror}") from error
+        raise RunError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

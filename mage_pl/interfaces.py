@@ -5,10 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mage_pl.chance import Chance
-from mage_pl.errors import require_range
+from mage_pl.errors import ConfigError, require_range
+from mage_pl.settings import PolicySettings
 from mage_pl.types import (
     Ceilings,
     Completion,
@@ -22,9 +23,6 @@ from mage_pl.types import (
     Split,
     Task,
 )
-
-if TYPE_CHECKING:
-    from mage_pl.training.policy import Policy
 
 Play = Generator[Observation, str, Outcome]
 
@@ -72,7 +70,7 @@ class Environment(ABC):
         all else from `luck`. Where tasks are data, take them from the part for `task.split`.
         """
 
-    def check(self, opponents: Sequence[Opponent]) -> None:  # noqa: B027
+    def check(self, opponents: Sequence[Opponent]) -> None:
         """Raise `ConfigError` if a run cannot work. This is called before the model loads."""
 
     def ceilings(
@@ -81,6 +79,12 @@ class Environment(ABC):
         """The exact best rewards in the last episode, where they can be computed."""
         return None
 
+    def person(
+        self, task: Task, ask: Callable[[Observation], str], show: Callable[[str], None]
+    ) -> Player:
+        """For `mage play`: an opponent that asks a person for its moves, and shows them the end."""
+        raise ConfigError(f"{type(self).__name__} has no seat for a person")
+
 
 class Player(ABC):
     """How an opponent moves."""
@@ -88,6 +92,9 @@ class Player(ABC):
     @abstractmethod
     def act(self, state: Any, luck: Chance) -> Any:
         """A move. The built-in games pass an OpenSpiel state and expect an OpenSpiel action."""
+
+    def finish(self, state: Any) -> None:
+        """See the state in which an episode ended."""
 
     def plays(self, game: str) -> bool:
         """Whether this player knows the game with that OpenSpiel name."""
@@ -157,11 +164,26 @@ class Normalizer(Stateful, ABC):
 
 
 class Sampler(ABC):
-    """Token ids in; token ids, log-probabilities and a finish reason out."""
+    """Token ids in; token ids, log-probabilities and a finish reason out.
+
+    Attributes:
+        exact: Its log-probabilities are the trainer's own, so no pass need recompute them.
+        text_only: It plays a model of its own, in text. It can be tested, and not trained.
+    """
+
+    exact: bool = False
+    text_only: bool = False
+
+    def check(self, policy: PolicySettings) -> None:
+        """Raise `ConfigError` if a run cannot work. This is called before the model loads."""
 
     @abstractmethod
-    def load(self, policy: Policy) -> None:
-        """Take the newest weights. This is called before every batch of rollouts."""
+    def load(self, policy: Any) -> None:
+        """Take the newest weights, before every batch of rollouts.
+
+        `policy.model` is the transformers or PEFT model, `policy.tokenizer` its tokenizer, and
+        `policy.save_adapter(folder)` writes its adapter. It is `None` if `text_only`.
+        """
 
     @abstractmethod
     def submit(self, request: Request) -> None:
@@ -171,5 +193,5 @@ class Sampler(ABC):
     def poll(self) -> list[Completion]:
         """Work for a short while, and return what has finished."""
 
-    def unload(self) -> None:  # noqa: B027
+    def unload(self) -> None:
         """Free what only sampling needs. This is called after every batch, a failed one too."""

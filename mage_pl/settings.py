@@ -91,6 +91,7 @@ class PolicySettings:
         scratch: The shape of the `scratch` model.
         chat_options: Passed to the chat template, such as `enable_thinking`.
         token_tree: Compute shared prefixes once, if the model allows. False forces padded rows.
+        activation_checkpointing: Save memory by computing each layer again in the backward pass.
         trust_remote_code: Run Python code that comes with the model.
     """
 
@@ -99,6 +100,7 @@ class PolicySettings:
     scratch: ScratchSettings = field(default_factory=ScratchSettings)
     chat_options: dict[str, Any] = field(default_factory=dict)
     token_tree: bool = True
+    activation_checkpointing: bool = False
     trust_remote_code: bool = False
 
 
@@ -164,6 +166,8 @@ class LossSettings:
             reply. Unlike entropy, it still pulls once a choice is nearly certain.
         explore: The turns that get those two terms.
         kl: The weight of the k3 estimate of KL to the untrained model.
+        importance_cap: The most that a token counts for being likelier to the trainer than it
+            was to the sampler.
     """
 
     clip: float = 0.2
@@ -172,10 +176,11 @@ class LossSettings:
     uniform_kl: Schedule = 0.0
     explore: Literal["all", "actions"] = "all"
     kl: Schedule = 0.0
+    importance_cap: float = 2.0
 
     def __post_init__(self) -> None:
         require_range(self, "clip")
-        require_range(self, "dual_clip", low=1)
+        require_range(self, "dual_clip", "importance_cap", low=1)
         _require_schedules(self, "entropy", "uniform_kl", "kl")
 
 

@@ -150,7 +150,10 @@ class Ceilings:
 
 @dataclass(frozen=True)
 class Request:
-    """What a sampler is asked. With `choices`, the reply must be exactly one of them."""
+    """What a sampler is asked. With `choices`, the reply must be exactly one of them.
+
+    A sampler that is `text_only` gets `text`, a user's message, in place of `prompt`.
+    """
 
     key: int
     prompt: Tokens
@@ -161,17 +164,19 @@ class Request:
     temperature: float = 1.0
     top_p: float = 1.0
     top_k: int = 0
+    text: str = ""
 
 
 @dataclass(frozen=True)
 class Completion:
     """What a sampler answers.
 
-    `ids` includes the stop token. `logprobs` are taken after temperature and constraints, and
-    before top-p and top-k.
+    `ids` includes the stop token. `logprobs` are taken after temperature and constraints; training
+    never asks for top-p or top-k. A sampler that is `text_only` gives `text` in place of both.
     """
 
     key: int
     ids: Tokens
     logprobs: tuple[float, ...]
     finish: Literal["stop", "length"]
+    text: str = ""

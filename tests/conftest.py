@@ -3,9 +3,9 @@ import os
 from dataclasses import dataclass
 
 import pytest
+from helpers import ROOT
 from hypothesis import settings
 
-from helpers import ROOT
 from mage_pl import cli, registry
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)

@@ -31,7 +31,9 @@ class Scripted:
     def submit(self, key, ask):
         self.asked.append(ask)
         reply = self.answer(ask)
-        self._ready.append((key, reply if isinstance(reply, Reply) else Reply(reply, ask.prompt.text())))
+        self._ready.append(
+            (key, reply if isinstance(reply, Reply) else Reply(reply, ask.prompt.text()))
+        )
 
     def poll(self):
         ready, self._ready = self._ready, []
@@ -51,7 +53,9 @@ def plain(**changes):
 
 
 def play_one(env, answer=first_move, settings=None, memory=None, blank=False, **task):
-    match = Match(Task(env, **{"seed": 0, **task}), 0, settings or plain(), memory or Reflections(), blank)
+    match = Match(
+        Task(env, **{"seed": 0, **task}), 0, settings or plain(), memory or Reflections(), blank
+    )
     return rollout.play([match], Scripted(answer))[0]
 
 

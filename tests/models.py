@@ -43,7 +43,12 @@ def save_model(folder, architecture="llama", template=None, **changes):
     if template is not None:
         tokenizer.chat_template = template or None
     end = tokenizer.eos_token_id
-    ids = {"vocab_size": len(tokenizer), "bos_token_id": end, "eos_token_id": end, "pad_token_id": end}
+    ids = {
+        "vocab_size": len(tokenizer),
+        "bos_token_id": end,
+        "eos_token_id": end,
+        "pad_token_id": end,
+    }
     torch.manual_seed(0)
     config = AutoConfig.for_model(kind, **shape | ids | {"initializer_range": 0.2} | changes)
     AutoModelForCausalLM.from_config(config).save_pretrained(folder)
@@ -73,9 +78,9 @@ def complete(policy, requests, cache_tokens=4096, batch_tokens=64):
 
 
 def mixed_requests(policy, temperature=1.0):
-    """Prompts that repeat, share prefixes and contain each other, with free and constrained replies."""
+    """Prompts that repeat, share prefixes and contain each other; free and constrained replies."""
     stem = tuple(range(40, 60))
-    prompts = [stem, stem + (7, 8, 9), stem + (7, 8, 10, 11), stem[:5] + (3, 4), (90, 91), stem]
+    prompts = [stem, (*stem, 7, 8, 9), (*stem, 7, 8, 10, 11), (*stem[:5], 3, 4), (90, 91), stem]
     choices = policy.chat.choices(("bet", "be", "best", "fold"))
     return [
         Request(key, prompt, key, 6, policy.chat.stop, choices if key % 3 == 0 else (), temperature)
@@ -121,7 +126,8 @@ def gradient(policy, turns, budget=1024):
     def loss(batch):
         with policy.reference():
             reference = batch.score(policy, 1.0).logprob
-        return policy_loss(batch.score(policy, 1.0), reference, settings, 0)
+        tokens = batch.score(policy, 1.0)
+        return policy_loss(tokens, tokens.sampled_logprob, reference, settings, 0)
 
     policy.zero_grad()
     update = updater(policy, micro_batch_tokens=budget)

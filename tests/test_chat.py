@@ -3,8 +3,10 @@
 from functools import partial
 
 import pytest
-
 from helpers import CHOICE, game, plain
+from models import load_policy, save_model
+from toys import Corridor
+
 from mage_pl import Memo, ReplySettings, RolloutSettings, ScratchSettings, Task, rollout
 from mage_pl.agents import ModelAgent, Teacher
 from mage_pl.chat import Chat
@@ -12,11 +14,11 @@ from mage_pl.prompts import Prompt
 from mage_pl.training import scratch
 from mage_pl.training.batch import trained_tokens
 from mage_plugins.memories import Reflections
-from mage_plugins.samplers import Local
-from models import load_policy, save_model
-from toys import Corridor
+from mage_plugins.samplers.local import Local
 
-PROMPT = Prompt("RULES", tuple(Memo(f"Note {n}", text * 20) for n, text in enumerate("abc", 1)), "NOW")
+PROMPT = Prompt(
+    "RULES", tuple(Memo(f"Note {n}", text * 20) for n, text in enumerate("abc", 1)), "NOW"
+)
 
 
 def chat(limit=1000, template=None, **options):
@@ -26,7 +28,9 @@ def chat(limit=1000, template=None, **options):
     return Chat(tokenizer, options, [], limit)
 
 
-@pytest.mark.parametrize(("short_by", "kept"), [(0, "abc"), (1, "bc"), (29, "bc"), (30, "c"), (60, ""), (100, "")])
+@pytest.mark.parametrize(
+    ("short_by", "kept"), [(0, "abc"), (1, "bc"), (29, "bc"), (30, "c"), (60, ""), (100, "")]
+)
 def test_a_long_prompt_loses_its_oldest_memory_and_never_the_rules_or_the_present(short_by, kept):
     fitted = chat(len(chat().prompt(PROMPT).ids) - short_by).prompt(PROMPT)
     assert [letter for letter in "abc" if letter * 20 in fitted.text] == list(kept)
@@ -35,7 +39,9 @@ def test_a_long_prompt_loses_its_oldest_memory_and_never_the_rules_or_the_presen
 
 
 def test_the_models_own_template_is_used_with_its_options():
-    template = "{% for m in messages %}[{{ m.role }} {{ mood }}]{{ m.content }}<|reply|>{% endfor %}"
+    template = (
+        "{% for m in messages %}[{{ m.role }} {{ mood }}]{{ m.content }}<|reply|>{% endfor %}"
+    )
     templated = chat(template=template, mood="calm")
     assert templated.prompt(PROMPT).text == f"[user calm]{PROMPT.text()}<|reply|>"
     assert len(templated.stop) == 2  # the token that closes the template's replies, and EOS

@@ -98,7 +98,9 @@ def test_credit_of_a_penalty_reaches_both_terms_and_is_not_carried_back():
     def run(penalty, **weights):
         first, second = meta([1], [0, 2], reflect=True), meta([1], [0, 2], reflect=True)
         first.turns[2].penalty = penalty
-        return assigned(first, second, normalizer=GiGPO(anchors="per_episode", **weights)).members[0]
+        return assigned(first, second, normalizer=GiGPO(anchors="per_episode", **weights)).members[
+            0
+        ]
 
     clean, penalized = run(0), run(2)
     for name in ("score", "return_"):
@@ -157,7 +159,9 @@ def test_credit_of_equal_outcomes_is_exactly_zero(normalizer, episodes, size):
 @given(members=st.lists(rewards, min_size=1, max_size=4))
 def test_credit_is_finite_and_does_not_depend_on_the_order_of_members(name, members):
     def advantages(order):
-        group = assigned(*(meta(*m, reflect=True) for m in order), normalizer=plugin(Normalizer, name))
+        group = assigned(
+            *(meta(*m, reflect=True) for m in order), normalizer=plugin(Normalizer, name)
+        )
         return [column(member, "advantage") for member in group.members]
 
     forward = advantages(members)

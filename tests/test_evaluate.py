@@ -1,9 +1,9 @@
 import pytest
-
 from helpers import CHOICE, Scripted, first_move, game, plain
+from toys import Doors, Flaky
+
 from mage_pl import PanelSettings, evaluate, tasks
 from mage_plugins.memories import Reflections
-from toys import Doors, Flaky
 
 
 def measure(env, pool, answer, settings, **panel):

@@ -3,8 +3,8 @@ from collections import Counter
 from itertools import permutations
 
 import pytest
-
 from helpers import Scripted, first_move, game, plain, play_one
+
 from mage_pl import Chance, ConfigError, Opponent, PanelSettings, Task, evaluate, tasks
 from mage_pl.chance import uniform
 from mage_plugins.envs import kuhn_values
@@ -54,15 +54,24 @@ SHOWDOWNS = [
     (1, 0, 1, ["bet"], 2),
     (1, 1, 0, ["call"], 2),
 ]
-FOLDS = [(0, 0, 0, ["bet"], 1), (0, 1, 0, ["check", "fold"], -1), (1, 0, 0, ["bet"], 1), (1, 1, 0, ["fold"], -1)]
+FOLDS = [
+    (0, 0, 0, ["bet"], 1),
+    (0, 1, 0, ["check", "fold"], -1),
+    (1, 0, 0, ["bet"], 1),
+    (1, 1, 0, ["fold"], -1),
+]
 
 
 @pytest.mark.parametrize(("seat", "bets", "calls", "moves", "stake"), SHOWDOWNS)
-def test_kuhn_pays_by_the_pot_and_shows_the_other_card_at_a_showdown(seat, bets, calls, moves, stake):
+def test_kuhn_pays_by_the_pot_and_shows_the_other_card_at_a_showdown(
+    seat, bets, calls, moves, stake
+):
     for mine, theirs in permutations(range(3), 2):
         seen, outcome = hand(mine, theirs, seat, always(bets, calls), moves)
         assert outcome.reward == (stake if mine > theirs else -stake)
-        assert (outcome.success, outcome.note) == ((True, "won") if mine > theirs else (False, "lost"))
+        assert (outcome.success, outcome.note) == (
+            (True, "won") if mine > theirs else (False, "lost")
+        )
         assert CARDS[theirs] in outcome.text
         assert CARDS[mine] in seen[0].text
         assert CARDS[theirs] not in repr(seen)
@@ -85,7 +94,10 @@ def test_kuhn_at_equilibrium_costs_the_first_seat_one_eighteenth():
             return "check"
         return "call" if any(card in ask.prompt.present for card in calls) else "fold"
 
-    for calls in (["King"], ["King", "Queen"]):  # the equilibrium mixes these, so both earn its value
+    for calls in (
+        ["King"],
+        ["King", "Queen"],
+    ):  # the equilibrium mixes these, so both earn its value
         panel = tasks.panel(env, [Opponent("nash", nash)], "test", PanelSettings(exact=True))
         settings, agent = plain(episodes=1), Scripted(pure_equilibrium)
         played = evaluate.play_panel(panel, settings, NoMemory(), agent.play)
@@ -116,13 +128,20 @@ def test_kuhn_values_equal_the_reference(shared):
     for pool in pools:
         tables = [(table(*(o[point] for point in POINTS)), o["weight"]) for o in pool["opponents"]]
         for expected in pool["ceilings"]:
-            values = kuhn_values.exact_values(tables, expected.pop("seat"), expected.pop("episodes"))
+            values = kuhn_values.exact_values(
+                tables, expected.pop("seat"), expected.pop("episodes")
+            )
             assert values == pytest.approx(expected, abs=1e-7)
 
 
 @pytest.mark.parametrize(
     ("seat", "same", "no_memory", "best"),
-    [(0, True, 0.0833, 0.45), (0, False, 0.0833, 0.2426), (1, True, 0.1667, 0.3167), (1, False, 0.1667, 0.2333)],
+    [
+        (0, True, 0.0833, 0.45),
+        (0, False, 0.0833, 0.2426),
+        (1, True, 0.1667, 0.3167),
+        (1, False, 0.1667, 0.2333),
+    ],
 )
 def test_the_shipped_kuhn_pool_has_the_papers_ceilings(seat, same, no_memory, best):
     env, pool = game("kuhn", seats=[seat])
@@ -150,7 +169,9 @@ def test_tasks_follow_the_pools_weights_and_share_the_seats():
 )
 def test_tictactoe_in_both_seats(seat, moves, reward, ending):
     opponent, left = Opponent("o", CellOrder(order=list(range(9)))), iter(moves)
-    meta = play_one(TicTacToe(), lambda ask: next(left), plain(episodes=1), opponent=opponent, seat=seat)
+    meta = play_one(
+        TicTacToe(), lambda ask: next(left), plain(episodes=1), opponent=opponent, seat=seat
+    )
     assert meta.episodes[0].reward == reward
     assert meta.episodes[0].transcript.endswith(ending)
     assert f"You are {'XO'[seat]}." in meta.turns[0].reply.prompt
@@ -162,7 +183,9 @@ def test_mcts_beats_random_play_and_repeats_itself_from_a_seed():
 
     def games():
         mcts = Opponent("mcts", MCTS())
-        metas = [play_one(TicTacToe(), random_move, seed=s, opponent=mcts, seat=1) for s in range(10)]
+        metas = [
+            play_one(TicTacToe(), random_move, seed=s, opponent=mcts, seat=1) for s in range(10)
+        ]
         return [episode for meta in metas for episode in meta.episodes]
 
     episodes = games()

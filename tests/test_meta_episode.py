@@ -1,14 +1,14 @@
 import time
 
 import pytest
+from helpers import CHOICE, Scripted, first_move, game, plain, play_one
 from hypothesis import given
 from hypothesis import strategies as st
+from toys import Corridor, Doors, Flaky
 
-from helpers import CHOICE, Scripted, first_move, game, plain, play_one
 from mage_pl import Memory, Reply, ReplySettings, RolloutSettings, RunError, Task, plugin, replies
 from mage_pl.rollout import play_groups
 from mage_plugins.memories import NoMemory, Reflections
-from toys import Corridor, Doors, Flaky
 
 
 def numbered_notes(ask):
@@ -63,11 +63,23 @@ def test_rewards_go_to_the_action_that_earned_them_and_turns_are_limited():
 
 
 def test_an_invalid_action_uses_a_turn_keeps_the_state_and_is_penalized():
-    texts = iter(["no tag", "<action>up</action>", "Hm. <action>LEFT</action>", "no remark", "<action>left</action>"])
-    meta = play_one(Doors(), lambda ask: next(texts), RolloutSettings(episodes=2, invalid_penalty=2))
+    texts = iter(
+        [
+            "no tag",
+            "<action>up</action>",
+            "Hm. <action>LEFT</action>",
+            "no remark",
+            "<action>left</action>",
+        ]
+    )
+    meta = play_one(
+        Doors(), lambda ask: next(texts), RolloutSettings(episodes=2, invalid_penalty=2)
+    )
     assert [turn.penalty for turn in meta.turns] == [2, 2, 0, 2, 0]
     assert {turn.anchor for turn in meta.turns[:3]} == {"?"}
-    assert meta.episodes[0].transcript.startswith("?" + "\nYou gave no valid move." * 2 + "\nYou: left\n")
+    assert meta.episodes[0].transcript.startswith(
+        "?" + "\nYou gave no valid move." * 2 + "\nYou: left\n"
+    )
 
 
 @pytest.mark.parametrize(("tokens", "penalty"), [(1, 0), (50, 0), (75, 1), (100, 2)])
@@ -90,10 +102,14 @@ def test_a_group_shares_its_task_and_no_sampling_seed():
     assert len({ask.seed for ask in agent.asked}) == len(agent.asked)
 
 
-@pytest.mark.parametrize(("timeout", "cause"), [(None, "OSError: the engine died"), (1.0, "TimeoutError")])
+@pytest.mark.parametrize(
+    ("timeout", "cause"), [(None, "OSError: the engine died"), (1.0, "TimeoutError")]
+)
 def test_a_crashed_or_hung_environment_is_counted_left_out_and_closed(timeout, cause):
     env = Flaky(timeout=timeout)
-    (group,) = play_groups([Task(env, 0)], 20, plain(episodes=1), NoMemory(), Scripted(first_move).play)
+    (group,) = play_groups(
+        [Task(env, 0)], 20, plain(episodes=1), NoMemory(), Scripted(first_move).play
+    )
     assert 0 < len(group.failures) == 20 - len(group.members)
     assert all(failure.startswith(cause) for failure in group.failures)
     assert {member.episodes[0].reward for member in group.members} == {1}
@@ -116,7 +132,9 @@ def test_environments_are_closed_when_the_agent_fails():
             raise MemoryError
 
     env = Flaky(share=0)
-    with pytest.raises(MemoryError) as kept:  # its traceback keeps the episodes from being collected
+    with pytest.raises(
+        MemoryError
+    ) as kept:  # its traceback keeps the episodes from being collected
         play_groups([Task(env, 0)], 4, plain(), NoMemory(), Broken(first_move).play)
     assert len(env.opened) == len(env.closed) == 4, kept
 
@@ -145,6 +163,8 @@ def test_a_reflection_is_its_remark_up_to_2000_characters():
     assert replies.read_reflection(f"<remark>{'x' * 3000}</remark>", "tagged") == "x" * 2000
 
 
-@given(st.lists(st.sampled_from(["<action>", "</action>", "<think>", "</think>", "bet"]) | st.text()))
+@given(
+    st.lists(st.sampled_from(["<action>", "</action>", "<think>", "</think>", "bet"]) | st.text())
+)
 def test_any_reply_is_a_legal_action_or_none(parts):
     assert replies.read_action("".join(parts), "tagged", ("check", "bet")) in ("check", "bet", None)

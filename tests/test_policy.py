@@ -6,12 +6,6 @@ from dataclasses import replace
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, GenerationConfig
-
-from mage_pl import ConfigError, Reply, Request, Turn
-from mage_pl.training.batch import pack, trained_tokens
-from mage_pl.training.engine import Engine
-from mage_pl.training.loss import imitation_loss
 from models import (
     ARCHITECTURES,
     complete,
@@ -22,6 +16,12 @@ from models import (
     save_model,
     updater,
 )
+from transformers import AutoModelForCausalLM, GenerationConfig
+
+from mage_pl import ConfigError, Reply, Request, Turn
+from mage_pl.training.batch import pack, trained_tokens
+from mage_pl.training.engine import Engine
+from mage_pl.training.loss import imitation_loss
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,9 @@ def scored(policy, turns, temperature=1.0):
 
 def by_transformers(model, reply, temperature):
     """A reply's log-probabilities, from one plain forward pass."""
-    logits = model(torch.tensor([reply.prompt_ids + reply.ids])).logits[0, len(reply.prompt_ids) - 1 :]
+    logits = model(torch.tensor([reply.prompt_ids + reply.ids])).logits[
+        0, len(reply.prompt_ids) - 1 :
+    ]
     for index, token in enumerate(reply.ids):
         allowed = [c[index] for c in reply.choices if c[:index] == reply.ids[:index]]
         row = logits[index] / temperature
@@ -58,7 +60,7 @@ def test_sampler_trainer_and_transformers_agree_at_any_temperature(folders, name
         expected = list(by_transformers(model, turn.reply, temperature))
         assert turn.reply.logprobs == pytest.approx(expected, abs=2e-4)
     tokens = scored(policy, turns, temperature)
-    torch.testing.assert_close(tokens.logprob, tokens.old_logprob, atol=2e-4, rtol=0)
+    torch.testing.assert_close(tokens.logprob, tokens.sampled_logprob, atol=2e-4, rtol=0)
 
 
 @pytest.mark.parametrize("lora", [False, True])
@@ -83,17 +85,24 @@ def test_the_gradient_does_not_depend_on_micro_batches(folders, as_tree, budget)
     assert all(batch.size(as_tree) <= budget or len(batch.rows) == 1 for batch in batches)
     # Every token is trained once: no row is repeated to fill a batch.
     assert sum(len(batch.score(policy, 1).logprob) for batch in batches) == trained_tokens(turns)
-    torch.testing.assert_close(gradient(policy, turns, budget), gradient(policy, turns), atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(
+        gradient(policy, turns, budget), gradient(policy, turns), atol=1e-5, rtol=1e-4
+    )
 
 
 def test_each_distinct_prefix_is_computed_once_and_logits_only_where_used(policy):
     computed, projected = [], []
-    policy.base.get_input_embeddings().register_forward_hook(lambda _, x, y: computed.append(y.shape[1]))
+    policy.base.get_input_embeddings().register_forward_hook(
+        lambda _, x, y: computed.append(y.shape[1])
+    )
     policy.base.lm_head.register_forward_hook(lambda _, x, y: projected.append(y.shape[1]))
     stem, choices = tuple(range(30)), policy.chat.choices(("bet", "fold"))
     requests = [Request(key, (*stem, key % 2, 5), key, 9, choices=choices) for key in range(100)]
     done = complete(policy, requests)
-    turns = [Turn(0, "act", "", Reply("", "", r.prompt, d.ids, d.logprobs, choices)) for r, d in zip(requests, done, strict=True)]
+    turns = [
+        Turn(0, "act", "", Reply("", "", r.prompt, d.ids, d.logprobs, choices))
+        for r, d in zip(requests, done, strict=True)
+    ]
     assert len(scored(policy, turns).logprob) == 100
     assert (computed, projected) == ([34, 34], [2, 2])
 
@@ -115,7 +124,9 @@ def test_replies_do_not_depend_on_batching_or_the_size_of_the_cache(folders, nam
 
 def test_constrained_replies_follow_the_constrained_distribution(policy):
     choices = policy.chat.choices(("1", "10", "11", "2"))
-    done = complete(policy, [Request(k, (5, 6), k, 4, choices=choices, temperature=3) for k in range(4000)])
+    done = complete(
+        policy, [Request(k, (5, 6), k, 4, choices=choices, temperature=3) for k in range(4000)]
+    )
     chances = {completion.ids: math.exp(sum(completion.logprobs)) for completion in done}
     assert set(chances) == set(choices)
     assert sum(chances.values()) == pytest.approx(1, abs=1e-5)
@@ -128,7 +139,9 @@ def test_greedy_top_k_and_top_p(policy):
         done = complete(policy, [Request(k, (5, 6), k, 1, **decoding) for k in range(3000)])
         return {completion.ids[0] for completion in done}
 
-    chances, order = policy.base(torch.tensor([[5, 6]])).logits[0, -1].softmax(0).sort(descending=True)
+    chances, order = (
+        policy.base(torch.tensor([[5, 6]])).logits[0, -1].softmax(0).sort(descending=True)
+    )
     assert drawn(temperature=0) == {order[0].item()}
     assert drawn(top_k=3) == set(order[:3].tolist())
     assert drawn(top_p=chances[:5].sum().item() - 1e-4) == set(order[:5].tolist())
@@ -140,23 +153,30 @@ def test_every_stop_id_ends_a_reply_and_a_cut_reply_is_told_from_it(tmp_path):
     GenerationConfig(eos_token_id=[11, 12]).save_pretrained(folder)
     policy = load_policy(folder)
     assert policy.chat.stop == {11, 12, policy.tokenizer.eos_token_id}
-    done = complete(policy, [Request(k, (5,), k, 8, policy.chat.stop, temperature=9) for k in range(400)])
+    done = complete(
+        policy, [Request(k, (5,), k, 8, policy.chat.stop, temperature=9) for k in range(400)]
+    )
     assert {d.ids[-1] for d in done if d.finish == "stop"} == policy.chat.stop
-    assert {(len(d.ids), d.ids[-1] in policy.chat.stop) for d in done if d.finish == "length"} == {(8, False)}
+    assert {(len(d.ids), d.ids[-1] in policy.chat.stop) for d in done if d.finish == "length"} == {
+        (8, False)
+    }
     assert any(len(d.ids) == 8 and d.finish == "stop" for d in done)
     assert not any(policy.chat.stop & set(d.ids[:-1]) for d in done)
 
 
 @pytest.mark.parametrize("as_tree", [True, False])
 def test_the_loss_covers_the_sampled_ids_and_no_others(folders, as_tree):
-    """Special tokens in the prompt and the reply, a word spelt by letters, and a final EOS that is also the pad."""
+    """With special tokens inside, a word spelt by letters, and a final EOS that is the pad too."""
     policy = load_policy(folders["llama"], token_tree=as_tree)
     tokenizer = policy.tokenizer
     end, cue = tokenizer.eos_token_id, tokenizer.convert_tokens_to_ids("<|reply|>")
     assert tokenizer.pad_token_id == end
     ids = (*tokenizer.convert_tokens_to_ids(list("King")), cue, 0, end)
     assert len(policy.chat.reply_ids("King")) == 2  # encoding the text again would give other ids
-    replies = [Reply("King", "", (1, cue, 2, end, 3, cue), ids, (0.0,) * 7), Reply("", "", (9, cue), (end,), (0.0,))]
+    replies = [
+        Reply("King", "", (1, cue, 2, end, 3, cue), ids, (0.0,) * 7),
+        Reply("", "", (9, cue), (end,), (0.0,)),
+    ]
     expected = [value for reply in replies for value in by_transformers(policy.base, reply, 1.0)]
     tokens = scored(policy, [Turn(0, "act", "", reply) for reply in replies])
     assert sorted(tokens.logprob.tolist()) == pytest.approx(sorted(expected), abs=1e-4)
@@ -175,7 +195,9 @@ def test_a_non_finite_logit_that_is_masked_never_reaches_the_loss(folders, as_tr
 
 
 def test_a_token_that_the_model_rules_out_does_not_spoil_the_entropy(policy):
-    policy.base.lm_head.register_forward_hook(lambda _, x, y: y.index_fill(-1, torch.tensor([200]), -math.inf))
+    policy.base.lm_head.register_forward_hook(
+        lambda _, x, y: y.index_fill(-1, torch.tensor([200]), -math.inf)
+    )
     assert gradient(policy, sampled_turns(policy)).isfinite().all()
 
 
@@ -190,16 +212,18 @@ def test_the_reference_is_the_untrained_model_and_the_sampler_is_the_newest(fold
         torch.testing.assert_close(scored(policy, turns).logprob, untrained, atol=1e-5, rtol=0)
     assert (scored(policy, turns).logprob - untrained).abs().max() > 0.1
     fresh = scored(policy, sampled_turns(policy))
-    torch.testing.assert_close(fresh.logprob, fresh.old_logprob, atol=1e-4, rtol=0)
+    torch.testing.assert_close(fresh.logprob, fresh.sampled_logprob, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("lora", [False, True])
 def test_bfloat16_trains_float32_weights_and_stays_near_float32(folders, lora):
-    exact, mixed = (load_policy(folders["llama"], lora, dtype) for dtype in (torch.float32, torch.bfloat16))
+    exact, mixed = (
+        load_policy(folders["llama"], lora, dtype) for dtype in (torch.float32, torch.bfloat16)
+    )
     assert {weight.dtype for weight in updater(mixed).parameters} == {torch.float32}
     turns = sampled_turns(mixed)
     tokens = scored(exact, turns)
-    assert 0 < (tokens.logprob - tokens.old_logprob).abs().max() < 0.3
+    assert 0 < (tokens.logprob - tokens.sampled_logprob).abs().max() < 0.3
     assert torch.cosine_similarity(gradient(mixed, turns), gradient(exact, turns), 0) > 0.95
 
 

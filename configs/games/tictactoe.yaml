@@ -9,7 +9,7 @@ data:
       - {name: centre_corners, player: {name: cell_order, order: [4, 0, 2, 6, 8, 1, 3, 5, 7]}}
       - {name: corners_centre, player: {name: cell_order, order: [0, 2, 6, 8, 4, 1, 3, 5, 7]}}
       - {name: edges_centre, player: {name: cell_order, order: [1, 3, 5, 7, 4, 0, 2, 6, 8]}}
-      - {name: diagonal, player: {name: cell_order, order: [0, 4, 8, 2, 6, 1, 3, 5, 7]}}
+      - {name: main_diagonal, player: {name: cell_order, order: [0, 4, 8, 2, 6, 1, 3, 5, 7]}}
       - {name: antidiagonal, player: {name: cell_order, order: [2, 4, 6, 0, 8, 1, 3, 5, 7]}}
       - {name: corners_reversed, player: {name: cell_order, order: [8, 6, 2, 0, 4, 7, 5, 3, 1]}}
   test: {exact: false}  # a search cannot be listed outcome by outcome

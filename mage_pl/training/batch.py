@@ -8,8 +8,9 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
+from mage_pl.choices import allowed_after
 from mage_pl.training.policy import Policy
-from mage_pl.training.tree import Path, TokenTree, allowed_after, visibility
+from mage_pl.training.tree import Path, TokenTree, visibility
 from mage_pl.types import Reply, Tokens, Turn
 
 
@@ -20,7 +21,7 @@ class Scored:
     logprob: Tensor
     entropy: Tensor
     uniform_kl: Tensor  # 0 for a token that was not constrained
-    old_logprob: Tensor
+    sampled_logprob: Tensor
     advantage: Tensor
     is_action: Tensor
 

@@ -1,21 +1,30 @@
 """The checkpoint format: Lightning's, with only the trained weights and a section of our own."""
 
 import logging
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
+from torch import Tensor
 
 from mage_pl.config import differences
 from mage_pl.errors import ConfigError
 from mage_pl.files import replacing
+from mage_pl.schema import read_object, to_plain
+from mage_pl.settings import PolicySettings
 from mage_pl.training import scratch
+from mage_pl.training.policy import Policy
 
 log = logging.getLogger(__name__)
 VERSION = 1
 SECTION = "mage_pl"
+LAST, BEST = "last.ckpt", "best.ckpt"
+
+
+def locate(path: Path) -> Path:
+    """A checkpoint, named by its file or by its run's folder."""
+    return path / LAST if path.is_dir() else path
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -23,7 +32,7 @@ def read(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise ConfigError(f"the checkpoint {path} does not exist")
     try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:
         raise ConfigError(
             f"{path} is not a mage-pl checkpoint, or was cut short ({type(error).__name__})"
@@ -45,23 +54,36 @@ def section(checkpoint: Any, origin: str = "the file") -> dict[str, Any]:
     return ours
 
 
-def require_match(
-    checkpoint: dict[str, Any], policy: dict[str, Any], shapes: Mapping[str, torch.Size]
-) -> None:
+def trained(policy: Policy) -> dict[str, Tensor]:
+    """The weights that a checkpoint holds, by their names in it."""
+    return {name: p for name, p in policy.named_parameters("policy") if p.requires_grad}
+
+
+def restore(checkpoint: dict[str, Any], settings: PolicySettings, policy: Policy) -> None:
+    """Load the weights, outside a Lightning run."""
+    require_match(checkpoint, settings, policy)
+    for name, weight in trained(policy).items():
+        weight.detach().copy_(checkpoint["state_dict"][name])
+
+
+def require_match(checkpoint: dict[str, Any], settings: PolicySettings, policy: Policy) -> None:
     """Refuse weights that would load into this policy and mean something else, or not at all."""
-    trained = section(checkpoint)["policy"]
-    keys = ["lora", "scratch"] if policy["name"] == scratch.NAME else ["lora"]
-    for key in keys:
-        for name, old, new in differences(trained[key], policy[key], f"model.policy.{key}"):
-            raise ConfigError(f"the checkpoint was trained with {name} = {old}, not {new}")
-    if {name: weight.shape for name, weight in checkpoint["state_dict"].items()} != shapes:
-        raise ConfigError(
-            f"the checkpoint's weights, trained on '{trained['name']}', do not fit '{policy['name']}'"
-        )
-    if trained["name"] != policy["name"]:  # it may be the same model in another folder
-        log.warning(
-            "The checkpoint was trained on '%s', not '%s'.", trained["name"], policy["name"]
-        )
+    old, new = to_plain(stored_policy(checkpoint)), to_plain(settings)
+    for key in ["lora", "scratch"] if settings.name == scratch.NAME else ["lora"]:
+        for name, was, now in differences(old[key], new[key], f"model.policy.{key}"):
+            raise ConfigError(f"the checkpoint was trained with {name} = {was}, not {now}")
+    saved, wanted = checkpoint["state_dict"], trained(policy)
+    if saved.keys() != wanted.keys() or any(saved[k].shape != wanted[k].shape for k in saved):
+        raise ConfigError(f"the checkpoint is of '{old['name']}', and does not fit '{new['name']}'")
+    if old["name"] != new["name"]:  # it may be the same model in another folder
+        log.warning("The checkpoint was trained on '%s', not '%s'.", old["name"], new["name"])
+
+
+def stored_policy(checkpoint: dict[str, Any]) -> PolicySettings:
+    settings: PolicySettings = read_object(PolicySettings, section(checkpoint)["policy"], "policy")[
+        0
+    ]
+    return settings
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):

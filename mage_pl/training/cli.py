@@ -1,11 +1,10 @@
-"""`mage fit`, `validate` and `test`: LightningCLI, fed with a config that is stacked and checked."""
+"""LightningCLI, fed with a config that is already stacked and checked."""
 
 import gc
 import logging
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Any, NoReturn
 
 import transformers
@@ -16,13 +15,14 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from mage_pl import config, schema, tables
-from mage_pl.errors import ConfigError, RunError, unknown
-from mage_pl.training import checkpoint, hardware, resume
+from mage_pl import config, schema
+from mage_pl.errors import ConfigError, unknown
+from mage_pl.training import hardware, resume
+from mage_pl.training.commands import Job
 from mage_pl.training.data import MageData
 from mage_pl.training.module import MageModule
 from mage_pl.training.progress import RewardBar
-from mage_pl.training.run_folder import LAST, RunFolder
+from mage_pl.training.run_folder import RunFolder
 from mage_pl.training.sharding import ShardedStrategy
 
 _SECTIONS: dict[str, type] = {"data": MageData, "model": MageModule, "run": RunFolder}
@@ -47,7 +47,7 @@ _EPILOG = (
 def run(args: Sequence[str]) -> None:
     hardware.reuse_freed_memory()
     gc.freeze()  # else each full collection in a rollout walks all that torch imported
-    _quieten()
+    quieten()
     MageCLI(args)
 
 
@@ -63,7 +63,8 @@ class MageCLI(LightningCLI):
     """
 
     def __init__(self, args: Sequence[str]) -> None:
-        self._command, *self._args = args
+        self._job, *self._args = args
+        self._command = "test" if self._job == "play" else self._job  # whose flags it takes
         self._helping = any(a in ("-h", "--help") or a.endswith(".help") for a in self._args)
         epilog = _EPILOG.format(", ".join(sorted(config.shipped())))
         super().__init__(
@@ -96,8 +97,8 @@ class MageCLI(LightningCLI):
         subparser = self._parser(self._command)
         self._defaults = {"version": config.VERSION, **_dump(subparser, subparser.get_defaults())}
         self._defaults |= {key: schema.given_defaults(cls) for key, cls in _SECTIONS.items()}
-        given = config.stack(line.layers)
-        layers = [*resume.stored_layers(given.get("ckpt_path")), *line.layers]
+        self._checkpoint = resume.find_checkpoint(self._command, config.stack(line.layers))
+        layers = [*resume.stored_layers(self._checkpoint), *line.layers]
         tree, self._built = self._complete(layers)
         lightning = {key: tree[key] for key in ("seed_everything", "ckpt_path", "trainer")}
         flags = [f"--config={yaml.safe_dump(lightning)}", *line.lightning_flags]
@@ -125,7 +126,7 @@ class MageCLI(LightningCLI):
     def instantiate_classes(self) -> None:
         self.datamodule, self.model = self._built["data"], self._built["model"]
         self._tree["seed_everything"] = self.config[self._command]["seed_everything"]
-        self._checkpoint = resume.checkpoint_path(self._tree.pop("ckpt_path"))
+        del self._tree["ckpt_path"]  # `test` would take it from a saved config
         self._folder = resume.choose_folder(
             self._command,
             self._tree["trainer"]["default_root_dir"],
@@ -134,12 +135,15 @@ class MageCLI(LightningCLI):
         )
         self._tree["trainer"]["default_root_dir"] = str(self._folder)
         self._built["run"]._record(self._tree)
-        self.model.check(self.datamodule)
+        if self._checkpoint and self.model._sampler.text_only:
+            raise ConfigError(f"model.sampler plays a model of its own, not {self._checkpoint}")
+        self.model._check(self.datamodule, training=self._command == "fit")
         try:
             self.config_init = self.parser.instantiate(self.config)
             self.trainer = self.instantiate_trainer(**self._trainer_arguments())
         except (MisconfigurationException, ValueError, TypeError) as error:
             raise ConfigError(f"trainer: {error}") from error
+        hardware.dtype(self.trainer.precision)
 
     def _trainer_arguments(self) -> dict[str, Any]:
         """What we choose, where the config left it open."""
@@ -163,44 +167,18 @@ class MageCLI(LightningCLI):
         return ours
 
     def _run_subcommand(self, subcommand: str) -> None:
-        claims = subcommand == "fit" and self.trainer.is_global_zero
+        job = Job(
+            self.trainer,
+            self.model,
+            self.datamodule,
+            self._checkpoint,
+            self._tree,
+            lambda old: self._complete([old])[0],
+        )
         try:
-            with resume.locked(self._folder) if claims else nullcontext():
-                getattr(self, f"_{'fit' if subcommand == 'fit' else 'evaluate'}")()
+            getattr(job, self._job)()
         except MisconfigurationException as error:
             raise ConfigError(f"trainer: {error}") from error
-
-    def _fit(self) -> None:
-        start = resume.starting_point(
-            self._folder, self._checkpoint, self._tree, lambda old: self._complete([old])[0]
-        )
-        self.trainer.print(f"Run folder: {self._folder}" + (f"\nResuming {start}" if start else ""))
-        try:
-            self.trainer.fit(
-                self.model, datamodule=self.datamodule, ckpt_path=start, weights_only=True
-            )
-        except RunError as error:
-            last = self._folder / LAST
-            kept = (
-                f"The last good checkpoint is {last}"
-                if last.exists()
-                else "No checkpoint was due yet"
-            )
-            raise RunError(
-                f"step {self.trainer.global_step + 1} stopped the run: {error}. {kept}."
-            ) from error
-
-    def _evaluate(self) -> None:
-        path = self._checkpoint or (self._folder / LAST if (self._folder / LAST).exists() else None)
-        if path:
-            checkpoint.read(path)
-        self.trainer.print(f"Weights: {path or 'the untrained model, as no checkpoint was given'}")
-        evaluate = getattr(self.trainer, self._command)
-        evaluate(
-            self.model, datamodule=self.datamodule, ckpt_path=path, verbose=False, weights_only=True
-        )
-        for name, panel in self.model.results.items() if self.trainer.is_global_zero else ():
-            tables.print_panel(name, panel)
 
 
 def _dump(parser: LightningArgumentParser, values: Any) -> config.Tree:
@@ -219,7 +197,7 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def _quieten() -> None:
+def quieten() -> None:
     """Hide the libraries' banners, and advice that does not apply here."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)

@@ -64,17 +64,17 @@ class MageData(LightningDataModule):
         self.env.check(self._opponents("train"))
 
     @property
-    def seed(self) -> int:
+    def _seed(self) -> int:
         """The seed that `lightning.seed_everything` was given."""
         return int(os.environ.get("PL_GLOBAL_SEED", 0))
 
-    def draw(self, count: int, *stream: int | str) -> list[Task]:
+    def _tasks(self, count: int, *stream: int | str) -> list[Task]:
         """Training tasks that depend on the seed and `stream` alone, with no curriculum."""
-        chance = Chance(derive(self.seed, *stream))
+        chance = Chance(derive(self._seed, *stream))
         return [self._draw(chance) for _ in range(count)]
 
-    def batch(self, step: int) -> Batch:
-        chances = (Chance(derive(self.seed, "step", step, group)) for group in range(self.groups))
+    def _batch(self, step: int) -> Batch:
+        chances = (Chance(derive(self._seed, "step", step, group)) for group in range(self.groups))
         chosen = [self.curriculum.choose(partial(self._draw, chance), step) for chance in chances]
         return Batch(chosen, self.group_size)
 
@@ -115,7 +115,7 @@ class _Steps:
     def __iter__(self) -> Iterator[Batch]:
         assert self._data.trainer is not None
         while True:
-            yield self._data.batch(self._data.trainer.global_step)
+            yield self._data._batch(self._data.trainer.global_step)
 
     def state_dict(self) -> dict[str, Any]:
         return {}

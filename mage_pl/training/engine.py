@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from mage_pl.chance import uniform
+from mage_pl.choices import allowed_after
 from mage_pl.errors import ConfigError, RunError
 from mage_pl.training.caches import PrefixCache, RowCache
 from mage_pl.training.policy import Policy
-from mage_pl.training.tree import allowed_after
 from mage_pl.types import Completion, Request, Tokens
 
 _Rule = tuple[Tokens, float, float, int]  # allowed tokens, temperature, top-p, top-k

@@ -6,6 +6,9 @@ from typing import Literal
 
 import torch
 
+from mage_pl.errors import ConfigError
+
+_DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16}
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
@@ -17,6 +20,13 @@ def best_precision(accelerator: object) -> Literal["bf16-mixed", "32-true"]:
         features = torch.cpu.get_capabilities()
         native = bool(features.get("avx512_bf16") or features.get("amx_bf16"))
     return "bf16-mixed" if native else "32-true"
+
+
+def dtype(precision: str) -> torch.dtype:
+    """What a model computes in, at one of Lightning's precisions."""
+    if precision not in _DTYPES:
+        raise ConfigError(f"trainer.precision must be {' or '.join(_DTYPES)}, got {precision}")
+    return _DTYPES[precision]
 
 
 def reuse_freed_memory() -> None:

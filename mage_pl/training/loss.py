@@ -11,16 +11,26 @@ _MAX_LOG_RATIO = 20.0  # keeps exp() finite
 
 
 def policy_loss(
-    tokens: Scored, reference: Tensor | None, settings: LossSettings, step: int
+    tokens: Scored, old: Tensor, reference: Tensor | None, settings: LossSettings, step: int
 ) -> Terms:
-    """PPO with dual clipping, the terms that keep the policy exploring, and KL to the reference."""
-    advantage = tokens.advantage
-    ratio = _bounded(tokens.logprob - tokens.old_logprob).exp()
+    """PPO with dual clipping, the terms that keep the policy exploring, and KL to the reference.
+
+    `old` holds the trainer's log-probabilities under the weights that played. A sampler's may
+    differ from them, which a truncated importance ratio makes up for.
+    """
+    gap = _bounded(old - tokens.sampled_logprob)
+    importance = gap.exp().clamp(max=settings.importance_cap)
+    advantage, ratio = importance * tokens.advantage, _bounded(tokens.logprob - old).exp()
     unclipped = -advantage * ratio
     loss = torch.maximum(unclipped, -advantage * ratio.clamp(1 - settings.clip, 1 + settings.clip))
     if settings.dual_clip is not None:
         loss = torch.where(advantage < 0, loss.minimum(-advantage * settings.dual_clip), loss)
-    terms = {"entropy": tokens.entropy, "clip_share": (loss != unclipped).float()}
+    terms = {
+        "entropy": tokens.entropy,
+        "clip_share": (loss != unclipped).float(),
+        "sampler_gap": gap.abs(),
+        "importance_ratio": importance,
+    }
 
     explores = tokens.is_action if settings.explore == "actions" else 1.0
     if weight := value_at(settings.entropy, step):

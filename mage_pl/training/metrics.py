@@ -10,10 +10,13 @@ from statistics import fmean
 import torch
 from torchmetrics import MeanMetric
 
+from mage_pl.evaluate import Played
 from mage_pl.types import Group, MetaEpisode
 
+_MAX_TRANSCRIPT_CHARACTERS = 50_000
 
-def outcomes(metas: Sequence[MetaEpisode], weights: Sequence[float]) -> dict[str, float]:
+
+def _outcomes(metas: Sequence[MetaEpisode], weights: Sequence[float]) -> dict[str, float]:
     """Reward, success and pass@k by episode, over all opponents and against each."""
     samples: dict[str, list[tuple[float, ...]]] = defaultdict(list)
     longest = max(len(meta.episodes) for meta in metas)
@@ -39,7 +42,7 @@ def outcomes(metas: Sequence[MetaEpisode], weights: Sequence[float]) -> dict[str
     return values
 
 
-def replies(metas: Sequence[MetaEpisode]) -> dict[str, float]:
+def _replies(metas: Sequence[MetaEpisode]) -> dict[str, float]:
     turns = [turn for meta in metas for turn in meta.turns]
     return {
         "replies/invalid": fmean(turn.invalid for turn in turns),
@@ -50,11 +53,18 @@ def replies(metas: Sequence[MetaEpisode]) -> dict[str, float]:
     }
 
 
-def of_step(groups: Sequence[Group]) -> dict[str, float]:
+def of_panel(stage: str, played: Played) -> dict[str, float]:
+    values = _outcomes(played.metas, played.weights) | _replies(played.metas)
+    values["groups/failed_members"] = played.failed
+    return {f"{stage}_{name}": value for name, value in values.items()}
+
+
+def of_step(groups: Sequence[Group], learned: dict[str, float]) -> dict[str, float]:
     metas = [meta for group in groups for meta in group.members]
     return {
-        **outcomes(metas, [1.0] * len(metas)),
-        **replies(metas),
+        **_outcomes(metas, [1.0] * len(metas)),
+        **_replies(metas),
+        **{f"update/{name}": value for name, value in learned.items()},
         "groups/no_signal": fmean(not group.has_signal for group in groups),
         "groups/failed_members": sum(len(group.failures) for group in groups),
     }
@@ -68,7 +78,7 @@ def transcript(meta: MetaEpisode) -> str:
             f"--- episode {turn.episode + 1}, {turn.kind}: reward {turn.reward:g}, "
             f"advantage {turn.advantage:.3g}\n{turn.reply.prompt}\n>>> {turn.reply.text}"
         )
-    text = html.escape("\n\n".join(parts))
+    text = html.escape("\n\n".join(parts)[:_MAX_TRANSCRIPT_CHARACTERS])
     return f"<pre>{text}</pre>"
 
 

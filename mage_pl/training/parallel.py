@@ -39,7 +39,7 @@ class Ranks:
         return values
 
     def play(self, matches: Sequence[Match], agent: Agent) -> rollout.Results:
-        """Play this rank's groups, and return those of all ranks: every rank logs and learns alike."""
+        """Play this rank's groups, and return all ranks', so that every rank's plugins see all."""
         if self.count == 1:
             return rollout.play(matches, agent)
         groups = [n - 1 for n in accumulate(int(match.member == 0) for match in matches)]

@@ -3,19 +3,24 @@
 import copy
 import inspect
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from transformers.cache_utils import get_layer_types_and_kwargs
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from mage_pl.chat import Chat
 from mage_pl.settings import RolloutSettings
 from mage_pl.training.loading import Source
+from mage_pl.training.parallel import whole
 from mage_pl.training.tree import TokenTree
 from mage_pl.types import Tokens
 
@@ -44,6 +49,9 @@ class Policy(nn.Module):
         self.frozen = None
         if reference and not settings.lora:
             self.frozen = copy.deepcopy(self.model).requires_grad_(False)
+        if settings.activation_checkpointing:  # transformers' own switch needs training mode
+            for layer in blocks(self.base):
+                layer.forward = partial(_recomputed, layer.forward)
         self.tokenizer = source.tokenizer
         self.chat = Chat(
             self.tokenizer, settings.chat_options, _stop_ids(self.base), rollout.max_prompt_tokens
@@ -129,8 +137,25 @@ class Policy(nn.Module):
         logits = output.logits if self._keeps_logits else output.logits[:, self.tensor(keep)]
         return logits, getattr(output, "cache", None)
 
+    def save_adapter(self, folder: Path) -> None:
+        """Write a PEFT adapter. Under FSDP all ranks must call this, and only it is gathered."""
+        trained = ((name, p) for name, p in self.model.named_parameters() if p.requires_grad)
+        weights = {name: whole(weight.detach()).cpu() for name, weight in trained}
+        self.model.save_pretrained(folder, state_dict=weights, save_embedding_layers=False)
+
     def tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(values, device=self.device)
+
+
+def blocks(model: nn.Module) -> list[Any]:
+    """A model's transformer layers."""
+    return [layer for layer in model.modules() if isinstance(layer, GradientCheckpointingLayer)]
+
+
+def _recomputed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if not torch.is_grad_enabled():
+        return forward(*args, **kwargs)
+    return checkpoint(partial(forward, **kwargs), *args, use_reentrant=False)
 
 
 def _stop_ids(model: Any) -> list[int]:

@@ -60,9 +60,8 @@ class RewardBar(ProgressBar):
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._bar is not None:
-            self.print(
-                f"validation after step {trainer.global_step}  reward {_rewards(trainer, 'val_reward')}"
-            )
+            rewards = _rewards(trainer, "val_reward")
+            self.print(f"validation after step {trainer.global_step}  reward {rewards}")
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._bar is not None and not self._bar.disable:

@@ -12,7 +12,8 @@ from mage_pl import config
 from mage_pl.errors import ConfigError
 from mage_pl.files import read_text
 from mage_pl.training import checkpoint
-from mage_pl.training.run_folder import CONFIG, CONFIG_HEADER, LAST
+from mage_pl.training.checkpoint import LAST
+from mage_pl.training.run_folder import CONFIG, CONFIG_HEADER
 
 # These say where a run computes and how far it goes, not what it learns.
 _MAY_CHANGE = (
@@ -25,29 +26,34 @@ _MAY_CHANGE = (
     "trainer.num_nodes",
     "trainer.strategy",
     "model.optimizer.micro_batch_tokens",
+    "model.policy.activation_checkpointing",
+    "model.sampler.url",
     "run",
 )
+_STORED_TRAINER_KEYS = ("max_steps", "val_check_interval", "precision")
 
 
-def checkpoint_path(given: object) -> Path | None:
-    """`--ckpt_path`, which may also name a run's folder."""
-    if given is None:
-        return None
-    path = Path(str(given)).expanduser().absolute()
-    return path / LAST if path.is_dir() else path
+def find_checkpoint(command: str, given: config.Tree) -> Path | None:
+    """`--ckpt_path`; or else, for any command but `fit`, the last one in the run's folder."""
+    trainer = given.get("trainer")
+    root = trainer.get("default_root_dir") if isinstance(trainer, dict) else None
+    if given.get("ckpt_path") is not None:
+        return checkpoint.locate(_path(given, "ckpt_path"))
+    if command != "fit" and root is not None:
+        last = _path(given, "trainer.default_root_dir") / LAST
+        return last if last.exists() else None
+    return None
 
 
-def stored_layers(given: object) -> list[config.Tree]:
-    """A checkpoint's config, less all that could run code or write elsewhere."""
-    path = checkpoint_path(given)
+def stored_layers(path: Path | None) -> list[config.Tree]:
+    """A checkpoint's config, less all that could run code, write elsewhere or call a server."""
     stored = checkpoint.section(checkpoint.read(path)).get("config") if path else None
     if not stored:
         return []
     kept = {key: stored[key] for key in ("seed_everything", "data", "model", "run")}
-    kept["trainer"] = {
-        key: stored["trainer"][key] for key in ("max_steps", "val_check_interval", "precision")
-    }
-    return [config.literal(kept), {"model": {"policy": {"trust_remote_code": False}}}]
+    kept["trainer"] = {key: stored["trainer"][key] for key in _STORED_TRAINER_KEYS}
+    safe = {"model": {"sampler": "local", "policy": {"trust_remote_code": False}}}
+    return [config.literal(kept), safe]
 
 
 def choose_folder(command: str, given: str | None, start: Path | None, name: str | None) -> Path:
@@ -69,7 +75,7 @@ def starting_point(
     new: config.Tree,
     complete: Callable[[config.Tree], config.Tree],
 ) -> Path | None:
-    """The checkpoint that `fit` starts from. `complete` fills in keys newer than a stored config."""
+    """The checkpoint that `fit` starts from, if any."""
     last = folder / LAST
     if last.exists():
         if given and not given.samefile(last):
@@ -110,6 +116,10 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _path(tree: config.Tree, key: str) -> Path:
+    return Path(str(config.select(tree, key))).expanduser().absolute()
 
 
 def _require_same(folder: Path, old: config.Tree, new: config.Tree) -> None:

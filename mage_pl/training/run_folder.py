@@ -10,9 +10,11 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from mage_pl import config, files, records
 from mage_pl.errors import require_positive, require_range
 from mage_pl.training import checkpoint
+from mage_pl.training.checkpoint import BEST, LAST
 from mage_pl.training.module import MONITOR, MageModule
+from mage_pl.training.signals import Stopped, StopRequest
 
-LAST, BEST, CONFIG = "last.ckpt", "best.ckpt", "config.yaml"
+CONFIG = "config.yaml"
 CONFIG_HEADER = "# Written by `mage fit`: the resolved config of this run.\n"
 
 
@@ -35,6 +37,7 @@ class RunFolder(Checkpoint):
         self._config: config.Tree | None = None
         self._best: float | None = None
         self._saved_step: int | None = None
+        self._stop = StopRequest()
 
     def _record(self, resolved: config.Tree) -> None:
         """Have the command line's config saved with the run."""
@@ -50,6 +53,10 @@ class RunFolder(Checkpoint):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_step = None
+        self._stop.listen()
+        if trainer.is_global_zero:
+            for folder in (_folder(trainer), _folder(trainer) / "rollouts"):
+                files.remove_partial(folder)
         if not trainer.strategy.broadcast((_folder(trainer) / BEST).exists()):
             self._best = None  # it was another folder's
         for path in _rollout_files(trainer):  # of steps that the checkpoint does not hold
@@ -65,29 +72,40 @@ class RunFolder(Checkpoint):
             files.write_text(path, records.rollouts(step, outputs["groups"]))
             for old in _rollout_files(trainer)[: -self.keep_rollouts if self.keep_rollouts else 0]:
                 old.unlink()
-        if trainer.global_step % self.checkpoint_every == 0:
+        if trainer.global_step == trainer.max_steps:
+            return  # `last.ckpt` marks the run as done, so it is written after `best.ckpt`
+        number = self._stop.agreed(trainer)
+        if number or trainer.global_step % self.checkpoint_every == 0:
             self._save(trainer, LAST)
+        if number:
+            raise Stopped(128 + number)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
-        reward = trainer.callback_metrics[MONITOR].item()
+        reward = trainer.strategy.broadcast(trainer.callback_metrics[MONITOR].item())
         if self._best is None or reward >= self._best:
             self._best = reward
             self._save(trainer, BEST)
         self._save(trainer, LAST)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self._saved_step != trainer.global_step:
-            self._save(trainer, LAST)
         if self._best is None:  # nothing was validated
             self._save(trainer, BEST)
+        if self._saved_step != trainer.global_step:
+            self._save(trainer, LAST)
+        self._stop.stop_listening()
+
+    def on_exception(
+        self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
+    ) -> None:
+        self._stop.stop_listening()
 
     def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert isinstance(pl_module, MageModule)
         if trainer.is_global_zero:
             folder = Path(trainer.ckpt_path).parent if trainer.ckpt_path else _folder(trainer)
-            text = records.results(pl_module.trained_steps, pl_module.results)
+            text = records.results(pl_module._trained_steps, pl_module.results)
             files.write_text(folder / "test.json", text)
 
     def on_save_checkpoint(
@@ -102,9 +120,10 @@ class RunFolder(Checkpoint):
         self._best = state_dict["best"]
 
     def _save(self, trainer: Trainer, name: str) -> None:
-        if not trainer.fast_dev_run:
-            self._saved_step = trainer.global_step
+        if not getattr(trainer, "fast_dev_run", False):
             trainer.save_checkpoint(_folder(trainer) / name, weights_only=False)
+        if name == LAST:
+            self._saved_step = trainer.global_step
 
 
 def _folder(trainer: Trainer) -> Path:

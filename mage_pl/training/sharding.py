@@ -11,10 +11,9 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import FSDPModule, fully_shard
 from torch.distributed.tensor import distribute_tensor
 from torch.optim import Optimizer
-from transformers.modeling_layers import GradientCheckpointingLayer
 
 from mage_pl.training.parallel import whole
-from mage_pl.training.policy import Policy
+from mage_pl.training.policy import Policy, blocks
 
 
 class ShardedStrategy(ModelParallelStrategy):
@@ -67,11 +66,10 @@ def _shard_like(tensor: Tensor, sharded: Any) -> Tensor:
 
 
 def shard(policy: Policy, mesh: DeviceMesh) -> None:
-    """Shard each transformer layer by itself. The embeddings, which may be tied, stay at the root."""
+    """Shard each transformer layer alone. The embeddings, which may be tied, stay at the root."""
     for model in filter(None, (policy.base, policy.frozen)):
-        for layer in model.modules():
-            if isinstance(layer, GradientCheckpointingLayer):
-                fully_shard(layer, mesh=mesh)
+        for layer in blocks(model):
+            fully_shard(layer, mesh=mesh)
         fully_shard(model, mesh=mesh, reshard_after_forward=True)
 
 

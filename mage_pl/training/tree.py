@@ -1,7 +1,6 @@
 """A tree of tokens, in which each distinct prefix is one node."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +45,7 @@ class TokenTree:
 def visibility(
     paths: Sequence[Path], queries: Sequence[int]
 ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    """The nodes of `paths` in order, and which of them each query sees: itself and its ancestors."""
+    """The nodes of `paths` in order, and which each query sees: itself and its ancestors."""
     keys, columns = np.unique(np.concatenate(paths), return_inverse=True)
     rows = np.repeat(np.arange(len(paths)), [len(path) for path in paths])
     on_path = np.zeros((len(paths), len(keys)), dtype=bool)
@@ -54,10 +53,3 @@ def visibility(
     asked = np.asarray(queries)
     any_path = on_path[:, np.searchsorted(keys, asked)].argmax(axis=0)
     return keys, on_path[any_path] & (keys <= asked[:, None])
-
-
-@lru_cache(4096)
-def allowed_after(choices: tuple[Tokens, ...], prefix: Tokens) -> Tokens:
-    """The tokens that keep a constrained reply among its choices; none once it is one."""
-    size = len(prefix)
-    return tuple(sorted({c[size] for c in choices if len(c) > size and c[:size] == prefix}))

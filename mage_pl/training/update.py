@@ -17,7 +17,7 @@ from mage_pl.training.parallel import Ranks, whole
 from mage_pl.training.policy import Policy
 from mage_pl.types import Group, Reply, Turn
 
-# Fills the passes of a rank that has fewer micro-batches than another. Its weight is 0.
+Loss = Callable[[MicroBatch], Terms]
 _FILLER = Turn(0, "act", "", Reply(prompt_ids=(0,), ids=(0,), logprobs=(0.0,)))
 
 
@@ -48,6 +48,46 @@ class Updater:
             minibatches += [turns[start : start + size] for start in range(0, len(turns), size)]
         return [[turn for turn, own in minibatch if own] for minibatch in minibatches]
 
+    def micro_batches(self, turns: Sequence[Turn]) -> list[tuple[MicroBatch, float]]:
+        """Micro-batches and their weights. Every rank makes as many passes, some with weight 0."""
+        budget, as_tree = self.settings.micro_batch_tokens, self.policy.uses_tree
+        batches = [(batch, 1.0) for batch in pack(turns, budget, as_tree=as_tree)]
+        missing = max(*self.ranks.gather(len(batches)), 1) - len(batches)
+        return batches + [(next(pack([_FILLER], budget, as_tree=as_tree)), 0.0)] * missing
+
+    def update(
+        self, turns: Sequence[Turn], loss: Loss, optimizer: torch.optim.Optimizer, lr: float
+    ) -> dict[str, float]:
+        """Train on this rank's turns, and return each term's mean over all ranks' tokens."""
+        means, s = self.gradient(turns, loss), self.settings
+        norm = torch.nn.utils.clip_grad_norm_(self.parameters, s.max_grad_norm or math.inf)
+        means["grad_norm"] = whole(norm).item()
+        for name in ("loss", "grad_norm"):
+            if not math.isfinite(means[name]):
+                raise RunError(f"the {name} is not finite ({means[name]})")
+        for group in optimizer.param_groups:
+            group.update(lr=lr, betas=s.betas, eps=s.eps, weight_decay=s.weight_decay)
+        optimizer.step()
+        optimizer.zero_grad()
+        if not whole(torch.nn.utils.get_total_norm(self.parameters)).isfinite():
+            raise RunError("the weights are not finite after the update")
+        return {**means, "lr": lr}
+
+    def gradient(self, turns: Sequence[Turn], loss: Loss) -> dict[str, float]:
+        """Accumulate the gradient of the mean loss, the same however the turns are split."""
+        batches = self.micro_batches(turns)
+        tokens = max(sum(self.ranks.gather(trained_tokens(turns))), 1)
+        sums: Counter[str] = Counter()
+        for number, (batch, weight) in enumerate(batches, 1):
+            with self.ranks.syncing(last=number == len(batches)):
+                terms = loss(batch)
+                # Ranks' gradients are averaged, and their sum is wanted.
+                self.backward(terms["loss"] * (weight * self.ranks.count / tokens))
+            sums.update({name: weight * term.item() / tokens for name, term in terms.items()})
+            sums.update({"computed_tokens": weight * batch.size(self.policy.uses_tree)})
+        everyone = self.ranks.gather(sums)
+        return {name: sum(theirs[name] for theirs in everyone) for name in sums}
+
     def _turns(self, groups: Sequence[Group]) -> list[tuple[Turn, bool]]:
         return [
             (turn, self.ranks.owns(number))
@@ -55,48 +95,3 @@ class Updater:
             for meta in group.members
             for turn in meta.turns
         ]
-
-    def update(
-        self,
-        turns: Sequence[Turn],
-        loss: Callable[[MicroBatch], Terms],
-        optimizer: torch.optim.Optimizer,
-        lr: float,
-    ) -> dict[str, float]:
-        """Train on this rank's turns, and return each term's mean over all ranks' tokens."""
-        means = self.gradient(turns, loss)
-        limit = self.settings.max_grad_norm or math.inf
-        norm = whole(torch.nn.utils.clip_grad_norm_(self.parameters, limit)).item()
-        if not (math.isfinite(means["loss"]) and math.isfinite(norm)):
-            raise RunError(
-                f"the loss ({means['loss']}) or its gradient norm ({norm}) is not finite"
-            )
-        s = self.settings
-        for group in optimizer.param_groups:
-            group.update(lr=lr, betas=s.betas, eps=s.eps, weight_decay=s.weight_decay)
-        optimizer.step()
-        optimizer.zero_grad()
-        if not whole(torch.nn.utils.get_total_norm(self.parameters)).isfinite():
-            raise RunError("the weights are not finite after the update")
-        return {**means, "grad_norm": norm, "lr": lr}
-
-    def gradient(
-        self, turns: Sequence[Turn], loss: Callable[[MicroBatch], Terms]
-    ) -> dict[str, float]:
-        """Accumulate the gradient of the mean loss, the same however the turns are split."""
-        budget, as_tree = self.settings.micro_batch_tokens, self.policy.uses_tree
-        batches = list(pack(turns, budget, as_tree=as_tree))
-        counts, tokens = zip(*self.ranks.gather((len(batches), trained_tokens(turns))), strict=True)
-        passes, total = max(*counts, 1), max(sum(tokens), 1)
-        sums: Counter[str] = Counter()
-        for i in range(passes):
-            real = i < len(batches)
-            batch = batches[i] if real else next(pack([_FILLER], budget, as_tree=as_tree))
-            with self.ranks.syncing(last=i == passes - 1):
-                terms = loss(batch)
-                # Ranks' gradients are averaged, and their sum is wanted.
-                self.backward(terms["loss"] * (real * self.ranks.count / total))
-            sums.update({name: real * term.item() / total for name, term in terms.items()})
-            sums.update({"computed_tokens": real * batch.size(as_tree)})
-        everyone = self.ranks.gather(sums)
-        return {name: sum(theirs[name] for theirs in everyone) for name in sums}

@@ -32,7 +32,7 @@ _Choose = Callable[[Iterable[float]], float]
 def exact_values(
     pool: Sequence[tuple[KuhnTable, float]], seat: int, hands: int
 ) -> dict[str, float]:
-    """Chips in the last of `hands` hands: of uniform play, and at best with each kind of knowledge."""
+    """Chips in the last hand: of uniform play, and at best with each kind of knowledge."""
     total = sum(weight for _, weight in pool)
     shares = {i: weight / total for i, (_, weight) in enumerate(pool) if weight > 0}
     tables, prior = [table for table, _ in pool], _deal(shares)

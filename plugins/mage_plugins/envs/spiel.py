@@ -1,8 +1,8 @@
 """What two-player OpenSpiel games share: the turn loop, the seats and the opponent."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import ClassVar
 
@@ -16,6 +16,7 @@ from mage_pl import (
     Opponent,
     Outcome,
     Play,
+    Player,
     Task,
     require_positive,
 )
@@ -50,13 +51,20 @@ class SpielGame(Environment):
                 action = start.choice(*zip(*state.chance_outcomes(), strict=True))
             elif state.current_player() == task.seat:
                 seen = self._observe(state, task.seat)
-                action = state.legal_actions()[seen.actions.index((yield seen))]
+                action = _move(state, seen, (yield seen))
             else:
                 action = task.opponent.player.act(state, luck)
                 if action not in state.legal_actions():
                     raise ValueError(f"the opponent made the illegal move {action!r}")
             state.apply_action(action)
+        task.opponent.player.finish(state)
         return self._outcome(state, task.seat)
+
+    def person(
+        self, task: Task, ask: Callable[[Observation], str], show: Callable[[str], None]
+    ) -> Player:
+        show(self.rules(replace(task, seat=1 - task.seat)))
+        return _Person(self, 1 - task.seat, ask, show)
 
     @abstractmethod
     def _observe(self, state: pyspiel.State, seat: int) -> Observation:
@@ -64,3 +72,22 @@ class SpielGame(Environment):
 
     @abstractmethod
     def _outcome(self, state: pyspiel.State, seat: int) -> Outcome: ...
+
+
+@dataclass
+class _Person(Player):
+    game: SpielGame
+    seat: int
+    ask: Callable[[Observation], str]
+    show: Callable[[str], None]
+
+    def act(self, state: pyspiel.State, luck: Chance) -> int:
+        seen = self.game._observe(state, self.seat)
+        return _move(state, seen, self.ask(seen))
+
+    def finish(self, state: pyspiel.State) -> None:
+        self.show(self.game._outcome(state, self.seat).text + "\n")
+
+
+def _move(state: pyspiel.State, seen: Observation, action: str) -> int:
+    return int(state.legal_actions()[seen.actions.index(action)])

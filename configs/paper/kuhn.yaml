@@ -1,0 +1,4 @@
+# The published settings for Kuhn poker.
+extends: [games/kuhn, paper/common]
+model:
+  rollout: {invalid_penalty: 2.0}

@@ -1,0 +1,5 @@
+# The published settings for Tic-Tac-Toe.
+extends: [games/tictactoe, paper/common]
+model:
+  rollout:
+    action: {max_tokens: 3072}

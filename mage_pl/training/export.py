@@ -1,0 +1,30 @@
+"""`mage export`: a checkpoint, as a folder that `from_pretrained` loads."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from mage_pl import files
+from mage_pl.errors import ConfigError
+from mage_pl.settings import RolloutSettings
+from mage_pl.training import checkpoint, loading, scratch
+from mage_pl.training.policy import Policy
+
+
+def export(path: Path, folder: Path, *, merge: bool, trust_remote_code: bool) -> str:
+    """Write the adapter or the whole model, with the tokenizer, and say which it was."""
+    saved = checkpoint.read(checkpoint.locate(path))
+    settings = replace(checkpoint.stored_policy(saved), trust_remote_code=trust_remote_code)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ConfigError(f"{folder} exists and is not an empty folder")
+    adapter = settings.lora is not None and not merge
+    if adapter and settings.name == scratch.NAME:
+        raise ConfigError("an adapter of the `scratch` model has no base to load on; pass --merge")
+    policy = Policy(loading.find(settings), RolloutSettings(), torch.float32)
+    checkpoint.restore(saved, settings, policy)
+    model = policy.model.merge_and_unload() if settings.lora and merge else policy.model
+    with files.new_folder(folder) as partial:
+        model.save_pretrained(partial)
+        policy.tokenizer.save_pretrained(partial)
+    return "a PEFT adapter" if adapter else "a whole model"

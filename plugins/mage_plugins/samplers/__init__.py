@@ -1,0 +1,1 @@
+"""Where replies are sampled."""

@@ -1,0 +1,31 @@
+"""Any server with OpenAI's chat completions."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from mage_pl import Completion, Request
+from mage_plugins.samplers.server import Server
+
+
+@dataclass(kw_only=True)
+class OpenAI(Server):
+    """An OpenAI-compatible endpoint. It gives text only, so it can be tested but not trained."""
+
+    text_only = True
+    model: str
+    extra_body: dict[str, Any] = field(default_factory=dict)  # a null removes one of our fields
+
+    def _complete(self, request: Request) -> Completion:
+        body = {
+            "model": self.model,
+            "messages": [{"role": "user", "content": request.text}],
+            "max_tokens": request.max_tokens,
+            "temperature": request.temperature,
+            "top_p": request.top_p,
+            "seed": request.seed % 2**31,
+            **self.extra_body,
+        }
+        answer = self._json("chat/completions", {k: v for k, v in body.items() if v is not None})
+        choice = answer["choices"][0]
+        text, cut = choice["message"].get("content") or "", choice["finish_reason"] == "length"
+        return Completion(request.key, (), (), "length" if cut else "stop", text)

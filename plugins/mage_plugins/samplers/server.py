@@ -1,0 +1,146 @@
+"""What samplers behind HTTP share: bounded concurrency, retries, the key, and clear errors."""
+
+import os
+import re
+from abc import abstractmethod
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from requests.adapters import HTTPAdapter, Retry
+
+from mage_pl import (
+    Completion,
+    ConfigError,
+    PolicySettings,
+    Request,
+    RunError,
+    Sampler,
+    require_positive,
+    require_range,
+)
+
+_PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
+_TOO_LONG = re.compile(r"context.(length|window|size)|max_model_len|model length|too long", re.I)
+_POLL_SECONDS = 0.05
+
+
+@dataclass(kw_only=True)
+class Server(Sampler):
+    """A sampler at `url`, the base of an OpenAI-style API, which usually ends in /v1."""
+
+    url: str
+    api_key_env: str | None = None  # the name of the variable that holds the key
+    concurrency: int = 16  # requests in flight, for each rank
+    timeout: float = 600.0  # seconds, for each try
+    retries: int = 5
+    backoff: float = 0.5  # pauses between tries double from this; Retry-After overrides them
+
+    def __post_init__(self) -> None:
+        require_positive(self, "concurrency", "timeout")
+        require_range(self, "retries", "backoff")
+        parts = urlsplit(self.url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ConfigError("url must look like http://HOST:PORT/v1")
+        if "@" in parts.netloc or parts.query:
+            raise ConfigError("url is saved with the run: put a key in the `api_key_env` variable")
+        if self.api_key_env and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
+            raise ConfigError("api_key_env must be the name of a variable, not the key itself")
+        self._held = ExitStack()
+
+    def check(self, policy: PolicySettings) -> None:
+        self._key()
+
+    def load(self, policy: Any) -> None:
+        self._session = self._held.enter_context(self._connect())
+        self._pool = ThreadPoolExecutor(self.concurrency)
+        self._held.callback(self._pool.shutdown, wait=False, cancel_futures=True)
+        self._pending: set[Future[Completion]] = set()
+
+    def submit(self, request: Request) -> None:
+        self._pending.add(self._pool.submit(self._complete, request))
+
+    def poll(self) -> list[Completion]:
+        done, self._pending = wait(self._pending, _POLL_SECONDS, FIRST_COMPLETED)
+        try:
+            return [future.result() for future in done]
+        except (LookupError, TypeError) as error:
+            raise RunError(f"{self.url} sent a reply that lacks a field: {error!r}") from error
+
+    def unload(self) -> None:
+        self._held.close()
+
+    @abstractmethod
+    def _complete(self, request: Request) -> Completion: ...
+
+    def _connect(self) -> requests.Session:
+        retry = Retry(
+            total=self.retries,
+            backoff_factor=self.backoff,
+            backoff_jitter=self.backoff,
+            status_forcelist=_PASSING_FAULTS,
+            allowed_methods=None,
+            raise_on_status=False,
+        )
+        session = requests.Session()
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(pool_maxsize=self.concurrency, max_retries=retry))
+        session.auth = self._sign
+        return session
+
+    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        if key := self._key():
+            request.headers["Authorization"] = f"Bearer {key}"
+        return request
+
+    def _key(self) -> str:
+        if not self.api_key_env:
+            return ""
+        key = os.environ.get(self.api_key_env, "").strip()
+        if not re.fullmatch(r"[!-~]+", key):  # the name is not repeated: it may be a pasted key
+            raise ConfigError("the variable that model.sampler.api_key_env names holds no key")
+        return key
+
+    def _json(self, path: str, body: dict[str, Any] | None = None) -> Any:
+        try:
+            return self._send(path, body).json()
+        except requests.JSONDecodeError:
+            raise RunError(f"{self.url} did not answer {path} with JSON") from None
+
+    def _send(self, path: str, body: dict[str, Any] | None = None) -> requests.Response:
+        url, tries = f"{self.url.rstrip('/')}/{path}", f"{self.retries + 1} tries"
+        try:
+            response = self._session.request(
+                "GET" if body is None else "POST",
+                url,
+                json=body,
+                timeout=self.timeout,
+                allow_redirects=False,
+            )
+        except requests.RequestException as error:
+            slow = "timed out" in str(error)
+            fault = f"no answer within {self.timeout:g} s" if slow else "no connection"
+            raise RunError(f"{url}: {fault}, after {tries}") from None
+        status = response.status_code
+        if status < 300:
+            return response
+        said = response.text.replace(self._key(), "***") if self._key() else response.text
+        said = f"HTTP {status}: {said[:500]!r}"
+        if status in (401, 403):
+            fault = (
+                "refused the key in api_key_env" if self._key() else "wants a key: set api_key_env"
+            )
+            raise ConfigError(f"{url} {fault} (HTTP {status})")
+        if status in _PASSING_FAULTS:
+            raise RunError(f"{url} still fails after {tries} ({said})")
+        if status == 413 or _TOO_LONG.search(said):
+            raise ConfigError(
+                f"a prompt is too long for the model at {url}; lower "
+                f"model.rollout.max_prompt_tokens or the reply's max_tokens ({said})"
+            )
+        if body and "model" in body and (status == 404 or "model" in said.lower()):
+            raise ConfigError(f"{url} does not serve the model '{body['model']}' as asked ({said})")
+        raise ConfigError(f"{url} refused the request ({said})")
