@@ -4,6 +4,7 @@ import threading
 from dataclasses import dataclass, field
 
 from mage_pl import Curriculum, Environment, Observation, Outcome
+from mage_plugins.populations import Pool
 
 
 @dataclass
@@ -87,6 +88,26 @@ class Alternate(Curriculum):
         self.total = state["total"]
 
 
+@dataclass
+class Rotating(Pool):
+    """Trains against each opponent in turn, by a count that it keeps itself."""
+
+    def __post_init__(self):
+        self.steps = 0
+
+    def members(self, split):
+        return [self.opponents[self.steps % len(self.opponents)]] if split == "train" else self.opponents
+
+    def update(self, groups):
+        self.steps += 1
+
+    def state_dict(self):
+        return {"steps": self.steps}
+
+    def load_state_dict(self, state):
+        self.steps = state["steps"]
+
+
 ENTRY_POINTS = """
 [mage_pl.environments]
 doors = toys:Doors
@@ -94,4 +115,6 @@ corridor = toys:Corridor
 flaky = toys:Flaky
 [mage_pl.curricula]
 alternate = toys:Alternate
+[mage_pl.populations]
+rotating = toys:Rotating
 """

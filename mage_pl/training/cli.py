@@ -37,6 +37,11 @@ _TRAINER_DEFAULTS = {
     "inference_mode": False,
     "use_distributed_sampler": False,
 }
+_NOT_THE_TRAINERS = {
+    "gradient_clip_val": "model.optimizer.max_grad_norm",
+    "accumulate_grad_batches": "data.groups",
+    "max_epochs": "trainer.max_steps",
+}
 _EPILOG = (
     "--config also takes the name of a shipped config: {}. A plugin is chosen by its name, as in "
     "--model.normalizer grpo, and its fields are set below it, as in --data.env.seats [0]; "
@@ -113,7 +118,10 @@ class MageCLI(LightningCLI):
         tree = config.resolve(config.stack([self._defaults, *layers]))
         _require_known(tree, self._defaults, "")
         _require_known(tree["trainer"], self._defaults["trainer"], "trainer.")
-        if "env" not in (tree["data"] or ()):
+        for key, ours in _NOT_THE_TRAINERS.items():
+            if tree["trainer"][key] != self._defaults["trainer"][key]:
+                raise ConfigError(f"trainer.{key} has no effect here: set {ours}")
+        if isinstance(tree["data"], dict) and "env" not in tree["data"]:
             raise ConfigError("no environment is set: pass --config, such as --config kuhn_tiny")
         built = {}
         for key, cls in _SECTIONS.items():

@@ -1,5 +1,6 @@
 """Finds a Hugging Face model, and loads it with or without adapters."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -46,15 +47,20 @@ class Source:
 def find(settings: PolicySettings) -> Source:
     if settings.name == scratch.NAME:
         tokenizer = scratch.tokenizer(settings.scratch)
-        return Source(settings, scratch.config(settings.scratch, tokenizer), tokenizer)
-    with _loading(settings) as (name, options):
-        config = AutoConfig.from_pretrained(name, **options)
-        if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING and not settings.trust_remote_code:
-            raise ValueError(f"a {config.model_type} is not a causal language model")
-        tokenizer = AutoTokenizer.from_pretrained(name, **options)
-        if not tokenizer("a", add_special_tokens=False)["input_ids"]:
-            raise ValueError("it has no tokenizer files")
-        return Source(settings, config, tokenizer)
+        config = scratch.config(settings.scratch, tokenizer)
+    else:
+        with _loading(settings) as (name, options):
+            config = AutoConfig.from_pretrained(name, **options)
+            if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING and not settings.trust_remote_code:
+                raise ValueError(f"a {config.model_type} is not a causal language model")
+            tokenizer = AutoTokenizer.from_pretrained(name, **options)
+            if not tokenizer("a", add_special_tokens=False)["input_ids"]:
+                raise ValueError("it has no tokenizer files")
+    if settings.lora and settings.lora.targets:
+        with torch.device("meta"):
+            empty = AutoModelForCausalLM.from_config(copy.deepcopy(config), trust_remote_code=settings.trust_remote_code)
+        _require_layers(empty, settings.lora.targets)
+    return Source(settings, config, tokenizer)
 
 
 @contextmanager
@@ -76,19 +82,22 @@ def _loading(settings: PolicySettings) -> Iterator[tuple[str, dict[str, Any]]]:
         raise ConfigError(f"model.policy.name: cannot load the model '{name}': {cause}") from error
 
 
-def _with_adapters(model: Any, lora: LoraSettings) -> Any:
-    layers = {n: m for n, m in model.named_modules() if isinstance(m, torch.nn.Linear | Conv1D)}
-    every = [f".{name}" for name, _ in model.named_modules()]
-    for target in lora.targets or ():
-        if not any(name.endswith(f".{target}") for name in every):
+def _require_layers(model: Any, targets: list[str]) -> None:
+    adaptable = torch.nn.Linear | torch.nn.Embedding | Conv1D
+    layers = [f".{name}" for name, layer in model.named_modules() if isinstance(layer, adaptable)]
+    for target in targets:
+        if not any(name.endswith(f".{target}") for name in layers):
             known = ", ".join(sorted({name.rpartition(".")[2] for name in layers}))
             raise ConfigError(f"model.policy.lora.targets: no layer '{target}'; there are: {known}")
+
+
+def _with_adapters(model: Any, lora: LoraSettings) -> Any:
     config = peft.LoraConfig(
         task_type="CAUSAL_LM",
         r=lora.rank,
         lora_alpha=lora.alpha,
         target_modules=lora.targets or "all-linear",
-        fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers.values()),
+        fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in model.modules()),
     )
     try:
         return peft.get_peft_model(model, config)
