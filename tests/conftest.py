@@ -23,6 +23,7 @@ class Result:
 def _isolated(tmp_path, monkeypatch):
     """Each test has a folder of its own, and leaves no seed or rank in the environment."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("secrets.randbits", lambda bits: 1)  # the deal of `mage play`
     before = dict(os.environ)
     yield
     os.environ.clear()

@@ -1,0 +1,42 @@
+"""A tiny random model learns to adapt in Kuhn poker, through `mage fit`."""
+
+import json
+from pathlib import Path
+
+RECIPE = {
+    "extends": "kuhn_tiny",
+    "data": {"env": {"seats": [0]}, "groups": 48},
+    "model": {
+        "objective": {"gamma_step": 1},
+        "normalizer": {"anchors": "per_episode", "score_weight": 0},
+        "warm_start": {"steps": 40, "lr": 3e-3},
+        "loss": {"entropy": 0, "uniform_kl": [[0, 1.2], [70, 0.3]], "explore": "actions"},
+        "optimizer": {"lr": 1e-3},
+    },
+    "run": {"checkpoint_every": 100, "rollouts_every": 0},
+    "trainer": {"max_steps": 70, "limit_val_batches": 0, "default_root_dir": "run"},
+}
+
+
+def train_and_test(mage, *flags):
+    Path("recipe.yaml").write_text(json.dumps(RECIPE))
+    mage("fit", "--config", "recipe.yaml", *flags)
+    mage("test", "--ckpt_path", "run")
+    return json.loads(Path("run/test.json").read_text())["panels"]["in_domain"]
+
+
+def adapts(panel, rows="episodes"):
+    """Whether the third hand is well past what any agent without memory can earn."""
+    return panel[rows][2]["reward"]["mean"] > panel["ceilings"]["no_memory"] + 0.15
+
+
+def test_a_tiny_model_learns_to_adapt_and_cannot_with_its_notes_blanked(mage):
+    panel = train_and_test(mage)
+    assert adapts(panel)
+    assert not adapts(panel, "no_memory")
+
+
+def test_the_same_training_fails_with_its_memory_cut(mage):
+    panel = train_and_test(mage, "--model.memory", "none", "--model.warm_start.steps", 0)
+    assert not adapts(panel)
+    assert panel["episodes"][2]["reward"]["mean"] > 0  # it did learn what needs no memory

@@ -1,0 +1,61 @@
+"""The rules of the layout, and the wheel."""
+
+import ast
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import mage_pl
+from helpers import ROOT
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module.partition(".")[0]
+
+
+def test_the_core_never_imports_a_plugin():
+    paths = list((ROOT / "mage_pl").rglob("*.py"))
+    assert len(paths) > 20
+    assert [path for path in paths if "mage_plugins" in imports(path)] == []
+
+
+def test_nothing_outside_training_imports_torch_and_plugins_load_only_when_used():
+    modules = [f"mage_pl.{path.stem}" for path in (ROOT / "mage_pl").glob("[!_]*.py")]
+    code = (
+        f"import sys, {', '.join(modules)}\n"
+        "mage_pl.plugin(mage_pl.Normalizer, 'gigpo')\n"
+        "print(sorted(m for m in sys.modules if m.startswith(('torch', 'lightning', 'transformers', 'mage_plugins.'))))"
+    )
+    out = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+    assert out == "['mage_plugins.normalizers']\n"
+
+
+@pytest.mark.parametrize("name", mage_pl.__all__)
+def test_every_public_name_exists_and_is_in_the_docs(name):
+    assert getattr(mage_pl, name) is not None
+    assert f"`{name}`" in (ROOT / "docs/python.md").read_text()
+
+
+def test_the_wheel_holds_every_module_and_config():
+    homes = {"mage_pl": "mage_pl", "plugins/mage_plugins": "mage_plugins", "configs": "mage_pl/configs"}
+    for folder in homes:  # a copy, so that the build leaves nothing in the checkout
+        shutil.copytree(ROOT / folder, Path("source") / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, "source")
+    expected = {
+        f"{home}/{path.relative_to(Path('source') / folder).as_posix()}"
+        for folder, home in homes.items()
+        for path in (Path("source") / folder).rglob("*.*")
+    }
+    build = ["-m", "pip", "wheel", "--quiet", "--no-deps", "--no-build-isolation", "--no-index", "./source"]
+    subprocess.run([sys.executable, *build], check=True)
+    (wheel,) = Path().glob("*.whl")
+    assert {name for name in zipfile.ZipFile(wheel).namelist() if "dist-info" not in name} == expected
