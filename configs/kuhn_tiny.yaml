@@ -19,7 +19,8 @@ model:
   objective: {name: differential, gamma_step: 0.95, gamma_episode: 0.6, discount: turn}
   normalizer: {name: gigpo, anchors: pooled, score_weight: 1, step_weight: 1, divide_by_std: false}
   loss: {entropy: 0.1}
-  optimizer: {lr: 1.0e-3}
+  # With a smaller eps, Adam turns the rounding noise of a zero gradient into whole steps.
+  optimizer: {lr: 1.0e-3, eps: 1.0e-6}
 run:
   checkpoint_every: 1
   rollouts_every: 1

@@ -18,6 +18,7 @@ from mage_pl.tasks import Panel
 from mage_pl.types import MetaEpisode
 
 MAX_EXACT_BRANCHES = 100_000
+_DIGITS = 9  # of exact figures, so that two that are equal also compare as equal
 
 
 @dataclass(frozen=True)
@@ -79,14 +80,11 @@ def summarize(
     }
     env = panel.tasks[0].env
     if ceilings := env.ceilings(panel.opponents, settings.episodes, settings.start == "same"):
-        entry["ceilings"] = {
-            **ceilings.others,
-            "no_memory": ceilings.no_memory,
-            "best": ceilings.best,
-        }
-        headroom = ceilings.best - ceilings.no_memory
-        gained = episodes[-1]["reward"]["mean"] - ceilings.no_memory
-        entry["headroom_closed"] = gained / headroom if headroom > 1e-9 else None
+        values = {**ceilings.others, "no_memory": ceilings.no_memory, "best": ceilings.best}
+        entry["ceilings"] = values = {name: round(v, _DIGITS) for name, v in values.items()}
+        headroom = values["best"] - values["no_memory"]
+        gained = episodes[-1]["reward"]["mean"] - values["no_memory"]
+        entry["headroom_closed"] = gained / headroom if headroom > 0 else None
     return entry
 
 
@@ -107,7 +105,7 @@ def _by_episode(played: Played, exact: bool) -> list[dict[str, Any]]:
 
 
 def _exact(values: Sequence[float], weights: Sequence[float]) -> dict[str, float]:
-    return dict.fromkeys(("mean", "low", "high"), fmean(values, weights))
+    return dict.fromkeys(("mean", "low", "high"), round(fmean(values, weights), _DIGITS))
 
 
 def _student(values: Sequence[float]) -> dict[str, float]:

@@ -79,13 +79,13 @@ class Match:
                         seen = game.send(action)
                     except StopIteration as end:
                         seen = end.value
-                    refused = isinstance(seen, Observation) and seen.invalid
+                    refused = isinstance(seen, Observation) and bool(seen.invalid)
                     turn = self._record(meta, ask, reply, anchor, invalid=refused)
-                    turn.reward = seen.reward * env.reward_scale
+                    turn.reward = float(seen.reward) * env.reward_scale
                     lines += [f"You: {action}", seen.text]
                 if isinstance(seen, Observation) and len(meta.turns) - first_turn >= env.max_turns:
                     seen = Outcome("You ran out of turns.", seen.forfeit, success=False)
-                    turn.reward += seen.reward * env.reward_scale
+                    turn.reward += float(seen.reward) * env.reward_scale
                     lines.append(seen.text)
         reward = math.fsum(turn.reward for turn in meta.turns[first_turn:])
         if not math.isfinite(reward):

@@ -20,7 +20,7 @@ def held(tensors):
 
 
 class Witness(Callback):
-    """Notes what this rank holds and believes. SIGNAL=name,rank,step has that rank signal itself."""
+    """Notes what this rank holds and believes. SIGNAL=name,rank,step has a rank signal itself."""
 
     def on_train_start(self, trainer, module):
         self.seen = {"gradients": 0}
@@ -35,7 +35,12 @@ class Witness(Callback):
             os.kill(os.getpid(), getattr(signal, name))
 
     def on_train_end(self, trainer, module):
-        moments = (t for state in trainer.optimizers[0].state.values() for k, t in state.items() if k != "step")
+        moments = (
+            t
+            for state in trainer.optimizers[0].state.values()
+            for k, t in state.items()
+            if k != "step"
+        )
         self.seen |= {
             "parameters": held(module.parameters()),
             "optimizer": held(moments),

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import psutil
 import torch
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
 from helpers import ROOT
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 PATIENCE = 240  # seconds after which a process counts as hung
 
@@ -54,7 +53,12 @@ def started(*args, **variables):
     env = os.environ | {"PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": "1"} | variables
     command = [sys.executable, *map(str, args)]
     process = subprocess.Popen(
-        command, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+        command,
+        env=env,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
     )
     try:
         yield process

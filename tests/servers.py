@@ -66,7 +66,9 @@ class LikeVLLM:
         if body["lora_name"] in self.adapters:
             return error(400, "The lora adapter has already been loaded.")
         base = AutoModelForCausalLM.from_pretrained(self.folder)
-        self.adapters[body["lora_name"]] = peft.PeftModel.from_pretrained(base, body["lora_path"]).eval()
+        self.adapters[body["lora_name"]] = peft.PeftModel.from_pretrained(
+            base, body["lora_path"]
+        ).eval()
         self.paths.append(body["lora_path"])
         return 200, "Success"
 
@@ -83,9 +85,15 @@ class LikeVLLM:
         while len(ids) < body["max_tokens"] and not stop & set(ids):
             logits = self.skew * model(torch.tensor([body["prompt"] + ids])).logits[0, -1]
             if allowed := body.get("allowed_token_ids"):
-                logits = torch.full_like(logits, -torch.inf).index_copy(0, torch.tensor(allowed), logits[allowed])
+                logits = torch.full_like(logits, -torch.inf).index_copy(
+                    0, torch.tensor(allowed), logits[allowed]
+                )
             processed = torch.log_softmax(logits / (body["temperature"] or 1), 0)
-            drawn = torch.multinomial(processed.exp(), 1, generator=generator) if body["temperature"] else logits.argmax()
+            drawn = (
+                torch.multinomial(processed.exp(), 1, generator=generator)
+                if body["temperature"]
+                else logits.argmax()
+            )
             ids.append(drawn.item())
             logprobs.append(processed[ids[-1]].item())
         choice = {
@@ -97,4 +105,6 @@ class LikeVLLM:
 
 
 def chat(text, finish="stop"):
-    return 200, {"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": finish}]}
+    return 200, {
+        "choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": finish}]
+    }

@@ -7,15 +7,19 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
-
 import toys
+import yaml
 from helpers import ROOT, read_rollouts
-from mage_pl import config
-from mage_pl.training import loading
 from models import save_model
 
-RUNNABLE = [name for name in config.shipped() if "/" not in name or name in ("paper/kuhn", "paper/tictactoe")]
+from mage_pl import config
+from mage_pl.training import loading
+
+RUNNABLE = [
+    name
+    for name in config.shipped()
+    if "/" not in name or name in ("paper/kuhn", "paper/tictactoe")
+]
 
 
 @pytest.fixture
@@ -36,8 +40,12 @@ def test_configs_stack_interpolate_and_yield_to_flags(printed):
         "extends: kuhn_tiny\ndata: {groups: 3, group_size: 5}\n"
         "model: {optimizer: {lr: [[0, 1e-6], ['${trainer.max_steps}', 0]]}}\n"
     )
-    Path("b.yaml").write_text("data:\n  groups: ${.group_size}\nrun: {keep_rollouts: '${model.rollout.episodes}'}\n")
-    tree = printed("--data.group_size=4", "-c", "a.yaml", "--config", "b.yaml", "--trainer.max_steps", 7)
+    Path("b.yaml").write_text(
+        "data:\n  groups: ${.group_size}\nrun: {keep_rollouts: '${model.rollout.episodes}'}\n"
+    )
+    tree = printed(
+        "--data.group_size=4", "-c", "a.yaml", "--config", "b.yaml", "--trainer.max_steps", 7
+    )
     assert (tree["data"]["groups"], tree["data"]["group_size"]) == (4, 4)
     assert tree["model"]["optimizer"]["lr"] == [[0, 1e-6], [7, 0]]
     assert tree["run"]["keep_rollouts"] == 3
@@ -45,15 +53,25 @@ def test_configs_stack_interpolate_and_yield_to_flags(printed):
 
 def test_a_plugin_is_picked_by_name_and_another_forgets_its_fields(printed):
     tiny = ["--config", "kuhn_tiny"]
-    assert printed(*tiny, "--model.normalizer", "GRPO")["model"]["normalizer"] == {"name": "grpo", "divide_by_std": True}
+    assert printed(*tiny, "--model.normalizer", "GRPO")["model"]["normalizer"] == {
+        "name": "grpo",
+        "divide_by_std": True,
+    }
     changed = printed(*tiny, "--model.normalizer.step_weight", 0.5, "--data.env.seats", "[1]")
     assert changed["model"]["normalizer"]["step_weight"] == 0.5
-    assert changed["data"]["env"] == {"name": "kuhn", "seats": [1], "max_turns": 6, "reward_scale": 5}
+    assert changed["data"]["env"] == {
+        "name": "kuhn",
+        "seats": [1],
+        "max_turns": 6,
+        "reward_scale": 5,
+    }
 
 
 def test_text_in_a_config_stays_text(mage):
     words = ["\\${x}", "007", "1e3", "no", "{a}", "é"]
-    Path("a.yaml").write_text(json.dumps({"extends": "kuhn_tiny", "model": {"policy": {"scratch": {"words": words}}}}))
+    Path("a.yaml").write_text(
+        json.dumps({"extends": "kuhn_tiny", "model": {"policy": {"scratch": {"words": words}}}})
+    )
     Path("b.yaml").write_text(mage("fit", "--config", "a.yaml", "--print_config").out)
     stored = config.resolve(config.stack(config.load("b.yaml")))
     assert stored["model"]["policy"]["scratch"]["words"] == ["${x}", *words[1:]]
@@ -76,7 +94,7 @@ def test_a_config_reads_the_same_however_it_was_saved(printed, encode, monkeypat
     assert printed("--config", "~/my café.yaml") == printed("--config", "clean.yaml")
 
 
-NEGATIVE = '[{name: a, weight: -1, player: random}, {name: b, weight: 2, player: random}]'
+NEGATIVE = "[{name: a, weight: -1, player: random}, {name: b, weight: 2, player: random}]"
 MISTAKES = [
     (["--model.normalizer", "gigp"], "unknown normalizer 'gigp'; did you mean 'gigpo'?"),
     (["--data.env", "khun"], "did you mean 'kuhn'?"),
@@ -112,12 +130,21 @@ MISTAKES = [
     (["stray"], "unexpected argument 'stray'"),
 ]
 LATER_MISTAKES = [
-    (["--model.policy.name", "./absent"], "cannot load the model './absent': there is no such folder"),
-    (["--model.policy.name", "nobody/no-such-model"], "cannot load the model 'nobody/no-such-model'"),
+    (
+        ["--model.policy.name", "./absent"],
+        "cannot load the model './absent': there is no such folder",
+    ),
+    (
+        ["--model.policy.name", "nobody/no-such-model"],
+        "cannot load the model 'nobody/no-such-model'",
+    ),
     (["--model.policy.name", "not a name"], "cannot load the model 'not a name'"),
-    (["--model.policy.name", "."], "cannot load the model '.'"),
+    (["--model.policy.name", "."], "cannot load the model '/"),
     (["--model.policy.lora.targets", "[q_prj]"], "no layer 'q_prj'; there are: down_proj"),
-    (["--model.memory", "none", "--model.warm_start.steps", "2"], "set model.warm_start.steps to 0"),
+    (
+        ["--model.memory", "none", "--model.warm_start.steps", "2"],
+        "set model.warm_start.steps to 0",
+    ),
     (["--trainer.precision", "64-true"], "must be 32-true or bf16-mixed"),
     (["--trainer.strategy", "dpp"], "invalid strategy name"),
     (["--trainer.gradient_clip_val", "1"], "set model.optimizer.max_grad_norm"),
@@ -128,9 +155,13 @@ LATER_MISTAKES = [
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    MISTAKES + LATER_MISTAKES + [(["--print_config", *flags], message) for flags, message in MISTAKES[:8]],
+    MISTAKES
+    + LATER_MISTAKES
+    + [(["--print_config", *flags], message) for flags, message in MISTAKES[:8]],
 )
-def test_a_mistake_exits_with_2_and_one_message_before_the_model_loads(mage, monkeypatch, flags, message):
+def test_a_mistake_exits_with_2_and_one_message_before_the_model_loads(
+    mage, monkeypatch, flags, message
+):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr(loading.Source, "load", lambda *_: pytest.fail("the model was loaded"))
     result = mage("fit", "--config", "kuhn_tiny", *flags, status=2)
@@ -163,7 +194,13 @@ def test_help_and_unknown_commands(mage):
 
 
 def test_lightnings_own_flags_and_callbacks_work(fit):
-    fit("run", "--trainer.callbacks+=ModelCheckpoint", "--trainer.callbacks.dirpath=extra", "--trainer.logger", "false")
+    fit(
+        "run",
+        "--trainer.callbacks+=ModelCheckpoint",
+        "--trainer.callbacks.dirpath=extra",
+        "--trainer.logger",
+        "false",
+    )
     assert len(list(Path("extra").glob("*.ckpt"))) == 1
     assert Path("run/last.ckpt").exists()
     assert not list(Path("run").rglob("events.*"))
@@ -171,23 +208,53 @@ def test_lightnings_own_flags_and_callbacks_work(fit):
 
 def test_plugins_are_listed_by_kind_without_importing_torch():
     code = "import sys, mage_pl.cli as c; c.main(['plugins']); assert 'torch' not in sys.modules"
-    out = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+    out = subprocess.run(
+        [sys.executable, "-c", code], check=True, capture_output=True, text=True
+    ).stdout
     kinds = [line for line in out.splitlines() if not line.startswith(" ")]
-    assert kinds == ["environments", "populations", "players", "normalizers", "curricula", "objectives", "memories", "samplers"]
+    assert kinds == [
+        "environments",
+        "populations",
+        "players",
+        "normalizers",
+        "curricula",
+        "objectives",
+        "memories",
+        "samplers",
+    ]
     assert "  kuhn            Kuhn poker." in out
     assert "BROKEN" not in out
 
 
 def test_a_strangers_plugin_trains_and_a_broken_one_breaks_only_its_own_runs(mage, fit, install):
-    install(toys.ENTRY_POINTS + "[mage_pl.memories]\nlost = no_such_module:Memory\nnone = toys:Doors\n")
+    install(
+        toys.ENTRY_POINTS + "[mage_pl.memories]\nlost = no_such_module:Memory\nnone = toys:Doors\n"
+    )
     assert "BROKEN" in mage("plugins").out
     free = ["--model.rollout.action", "{format: plain, max_tokens: 4}", "--model.memory", "both"]
-    free += ["--model.rollout.reflection", "{format: tagged, max_tokens: 4}", "--model.rollout.max_prompt_tokens", 150]
-    fit("run", "--data.env", "corridor", "--data.env.length", 3, "--data.population", "null", *free, steps=1)
+    free += [
+        "--model.rollout.reflection",
+        "{format: tagged, max_tokens: 4}",
+        "--model.rollout.max_prompt_tokens",
+        150,
+    ]
+    fit(
+        "run",
+        "--data.env",
+        "corridor",
+        "--data.env.length",
+        3,
+        "--data.population",
+        "null",
+        *free,
+        steps=1,
+    )
     turns = [turn for line in read_rollouts("run") for turn in line["turns"]]
     assert any("at 2" in turn["prompt"] for turn in turns)
     assert {turn["memos_dropped"] > 0 for turn in turns} == {True, False}
-    assert "No module named 'no_such_module'" in fit("other", "--model.memory", "lost", status=2).err
+    assert (
+        "No module named 'no_such_module'" in fit("other", "--model.memory", "lost", status=2).err
+    )
     twice = fit("other", "--model.memory", "none", status=2).err
     assert "mage_plugins.memories:NoMemory and toys:Doors" in twice
 
@@ -196,7 +263,10 @@ def test_a_strangers_plugin_trains_and_a_broken_one_breaks_only_its_own_runs(mag
 def test_the_papers_configs_run_on_a_tiny_model(mage, name):
     small = {
         "data": {"groups": 2, "group_size": 2, "validation": {"tasks": 2}, "test": {"tasks": 2}},
-        "model": {"policy": {"name": save_model("model", "qwen3")}, "rollout": {"action": {"max_tokens": 4}}},
+        "model": {
+            "policy": {"name": save_model("model", "qwen3")},
+            "rollout": {"action": {"max_tokens": 4}},
+        },
         "trainer": {"max_steps": 1, "devices": 1, "strategy": "auto", "default_root_dir": "run"},
     }
     Path("small.yaml").write_text(json.dumps(small))
@@ -206,5 +276,10 @@ def test_the_papers_configs_run_on_a_tiny_model(mage, name):
 
 
 def test_python_dash_m_is_the_same_command_with_the_same_status():
-    done = subprocess.run([sys.executable, "-m", "mage_pl", "fitt"], capture_output=True, text=True, cwd=ROOT)
-    assert (done.returncode, done.stderr) == (2, "mage: error: unknown command 'fitt'; did you mean 'fit'?\n")
+    done = subprocess.run(
+        [sys.executable, "-m", "mage_pl", "fitt"], capture_output=True, text=True, cwd=ROOT
+    )
+    assert (done.returncode, done.stderr) == (
+        2,
+        "mage: error: unknown command 'fitt'; did you mean 'fit'?\n",
+    )

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 import requests
-
-from mage_pl.training import loading
 from models import save_model
 from runs import PATIENCE, free_port, started
 from servers import chat, error, serving
+
+from mage_pl.training import loading
 
 KEY = "sk-not-a-real-key"
 
@@ -23,8 +23,16 @@ def ask(mage, monkeypatch):
     monkeypatch.setattr(loading, "find", lambda _: pytest.fail("a local model was looked for"))
 
     def run(url, *flags, command="test", baseline="reflexion", status=0):
-        configs = ["--config=games/kuhn", f"--config=baselines/{baseline}", "--trainer.default_root_dir=run"]
-        sampler = ["--model.sampler=openai", f"--model.sampler.url={url}", "--model.sampler.model=some"]
+        configs = [
+            "--config=games/kuhn",
+            f"--config=baselines/{baseline}",
+            "--trainer.default_root_dir=run",
+        ]
+        sampler = [
+            "--model.sampler=openai",
+            f"--model.sampler.url={url}",
+            "--model.sampler.model=some",
+        ]
         small = ["--data.test={exact: false, tasks: 6}", "--model.sampler.backoff=0"]
         return mage(command, *configs, *sampler, *small, *flags, status=status)
 
@@ -35,13 +43,17 @@ def always_bet(path, body, headers):
     assert path == "/v1/chat/completions"
     prompt = body["messages"][0]["content"]
     move = "call" if "Moves: fold" in prompt else "bet"
-    return chat("<remark>be bold \x1b[2J</remark>" if "<remark>" in prompt else f"<action>{move}</action>")
+    return chat(
+        "<remark>be bold \x1b[2J</remark>" if "<remark>" in prompt else f"<action>{move}</action>"
+    )
 
 
 @pytest.mark.parametrize(("baseline", "remembers"), [("react", False), ("reflexion", True)])
 def test_the_baselines_run_on_an_endpoint(ask, baseline, remembers):
     prompts = []
-    with serving(lambda *sent: prompts.append(sent[1]["messages"][0]["content"]) or always_bet(*sent)) as url:
+    with serving(
+        lambda *sent: prompts.append(sent[1]["messages"][0]["content"]) or always_bet(*sent)
+    ) as url:
         ask(url, "--data.test.exact=true", "--data.env.seats=[0]", baseline=baseline)
     panel = json.loads(Path("run/test.json").read_text())["panels"]["in_domain"]
     assert [row["reward"]["mean"] for row in panel["episodes"]] == pytest.approx([-0.1] * 3)
@@ -116,7 +128,11 @@ def test_a_server_that_never_answers_is_timed_out(ask):
     [
         (error(401, f"Incorrect API key provided: {KEY}"), 2, "refused the key"),
         (error(404, "The model `some` does not exist."), 2, "does not serve the model 'some'"),
-        (error(400, "This model's maximum context length is 64 tokens."), 2, "a prompt is too long"),
+        (
+            error(400, "This model's maximum context length is 64 tokens."),
+            2,
+            "a prompt is too long",
+        ),
         (error(400, f"No seed for {KEY}"), 2, "refused the request"),
         (error(500, "oops"), 1, "still fails after 6 tries"),
         ((200, "<html>"), 1, "did not answer chat/completions with JSON"),
@@ -134,10 +150,15 @@ def test_the_key_is_sent_and_never_saved_or_printed(ask, caplog):
     sent = set()
     caplog.set_level("DEBUG")
     with serving(lambda *s: sent.add(s[2]["Authorization"]) or always_bet(*s)) as url:
-        shown = [ask(url, "--model.sampler.api_key_env=MY_KEY", *more) for more in ([], ["--print_config"])]
+        shown = [
+            ask(url, "--model.sampler.api_key_env=MY_KEY", *more)
+            for more in ([], ["--print_config"])
+        ]
     assert sent == {f"Bearer {KEY}"}
     assert KEY not in "".join(result.out + result.err for result in shown) + caplog.text
-    assert not any(KEY.encode() in path.read_bytes() for path in Path().rglob("*") if path.is_file())
+    assert not any(
+        KEY.encode() in path.read_bytes() for path in Path().rglob("*") if path.is_file()
+    )
 
 
 @pytest.mark.parametrize(
@@ -157,13 +178,21 @@ def test_mistakes_are_refused_before_anything_is_sent(ask, flags, message):
 
 def test_an_endpoint_cannot_be_trained_and_has_no_default_address(ask, mage):
     assert "not `fit`" in ask("http://127.0.0.1:1/v1", command="fit", status=2).err
-    assert "url is required" in mage("test", "--config=kuhn_tiny", "--model.sampler=openai", status=2).err
+    assert (
+        "url is required"
+        in mage("test", "--config=kuhn_tiny", "--model.sampler=openai", status=2).err
+    )
 
 
 def test_a_real_transformers_server(ask, monkeypatch):
     model, port = save_model(Path("model").absolute()), free_port()
-    url, serve = f"http://127.0.0.1:{port}/v1", ["-m", "transformers.cli.transformers", "serve", model]
-    with started(*serve, "--host=127.0.0.1", f"--port={port}", "--device=cpu", HF_HUB_OFFLINE="1") as server:
+    url, serve = (
+        f"http://127.0.0.1:{port}/v1",
+        ["-m", "transformers.cli.transformers", "serve", model],
+    )
+    with started(
+        *serve, "--host=127.0.0.1", f"--port={port}", "--device=cpu", HF_HUB_OFFLINE="1"
+    ) as server:
         for _ in range(PATIENCE * 5):
             assert server.poll() is None, server.stdout.read()
             try:
@@ -171,11 +200,17 @@ def test_a_real_transformers_server(ask, monkeypatch):
                 break
             except requests.ConnectionError:
                 time.sleep(0.2)
-        short = [f"--model.rollout.{kind}={{format: plain, max_tokens: 4}}" for kind in ("action", "reflection")]
+        short = [
+            f"--model.rollout.{kind}={{format: plain, max_tokens: 4}}"
+            for kind in ("action", "reflection")
+        ]
         short += ["--data.env={max_turns: 1, seats: [0]}", "--data.test={tasks: 2, temperature: 0}"]
         ask(url, f"--model.sampler.model={model}", *short)
         panel = json.loads(Path("run/test.json").read_text())["panels"]["in_domain"]
-        assert (panel["meta_episodes"], panel["episodes"][2]["reward"]["mean"]) == (2, -1)  # it babbles
+        assert (panel["meta_episodes"], panel["episodes"][2]["reward"]["mean"]) == (
+            2,
+            -1,
+        )  # it babbles
         out = ask(url, f"--model.sampler.model={model}", *short, command="play").out
         assert "note 2: " in out and "nothing readable" not in out
         assert "does not serve the model 'some'" in ask(url, *short, status=2).err

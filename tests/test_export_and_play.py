@@ -4,11 +4,11 @@ from pathlib import Path
 import peft
 import pytest
 import torch
+from models import ROLLOUT, save_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from mage_pl.training import checkpoint, loading
 from mage_pl.training.policy import Policy
-from models import ROLLOUT, save_model
 
 IDS = torch.tensor([[5, 60, 7, 80]])
 
@@ -18,24 +18,50 @@ def trained_and_untrained_logits(folder):
     settings = checkpoint.stored_policy(saved)
     policy = Policy(loading.find(settings), ROLLOUT)
     before = policy.base(IDS).logits
-    policy.load_state_dict({k.removeprefix("policy."): v for k, v in saved["state_dict"].items()}, strict=False)
+    policy.load_state_dict(
+        {k.removeprefix("policy."): v for k, v in saved["state_dict"].items()}, strict=False
+    )
     return policy.base(IDS).logits, before
 
 
 @pytest.mark.parametrize(
     ("architecture", "lora", "merge"),
-    [("llama", True, False), ("llama", True, True), ("gpt2", True, False), ("gpt2", True, True), ("gpt2", False, False), ("scratch", False, True), ("scratch", True, True)],
+    [
+        ("llama", True, False),
+        ("llama", True, True),
+        ("gpt2", True, False),
+        ("gpt2", True, True),
+        ("gpt2", False, False),
+        ("scratch", False, True),
+        ("scratch", True, True),
+    ],
 )
-def test_an_export_gives_the_same_logits_through_from_pretrained(mage, fit, architecture, lora, merge):
-    name = "scratch" if architecture == "scratch" else save_model(Path("model").absolute(), architecture)
-    fit("run", "--model.policy.name", name, "--model.policy.lora", "{rank: 4}" if lora else "null", "--data.groups=4", steps=1)
+def test_an_export_gives_the_same_logits_through_from_pretrained(
+    mage, fit, architecture, lora, merge
+):
+    name = (
+        "scratch"
+        if architecture == "scratch"
+        else save_model(Path("model").absolute(), architecture)
+    )
+    fit(
+        "run",
+        "--model.policy.name",
+        name,
+        "--model.policy.lora",
+        "{rank: 4}" if lora else "null",
+        "--data.groups=4",
+        steps=1,
+    )
     mage("export", "run/last.ckpt", "out", *["--merge"] * merge)
     assert Path("out/adapter_config.json").exists() == (lora and not merge)
     trained, untrained = trained_and_untrained_logits("run")
     assert (trained - untrained).abs().max() > 1e-2
     loaders = [AutoModelForCausalLM, *[peft.AutoPeftModelForCausalLM] * (lora and not merge)]
     for loader in loaders:
-        torch.testing.assert_close(loader.from_pretrained("out").eval()(IDS).logits, trained, atol=1e-4, rtol=0)
+        torch.testing.assert_close(
+            loader.from_pretrained("out").eval()(IDS).logits, trained, atol=1e-4, rtol=0
+        )
     assert AutoTokenizer.from_pretrained("out").chat_template
 
 

@@ -2,11 +2,11 @@
 
 import pytest
 import torch
-
 from helpers import read_rollouts
-from mage_pl.training import batch
 from models import gradient, load_policy, sampled_turns, save_model
 from runs import finish, scalars, started, weights
+
+from mage_pl.training import batch
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -25,7 +25,11 @@ def test_sampler_tree_and_rows_agree_on_a_gpu(architecture):
 @pytest.mark.parametrize("lora", ["null", "{rank: 4}"])
 def test_a_run_picks_the_gpu_and_its_precision_by_itself(mage, fit, monkeypatch, lora):
     seen, score = set(), batch.MicroBatch.score
-    monkeypatch.setattr(batch.MicroBatch, "score", lambda b, p, t: seen.add((p.device.type, p.dtype)) or score(b, p, t))
+    monkeypatch.setattr(
+        batch.MicroBatch,
+        "score",
+        lambda b, p, t: seen.add((p.device.type, p.dtype)) or score(b, p, t),
+    )
     fit("run", "--trainer.precision=null", "--model.loss.kl=0.1", "--model.policy.lora", lora)
     native = torch.cuda.is_bf16_supported(including_emulation=False)
     assert seen == {("cuda", torch.bfloat16 if native else torch.float32)}
@@ -39,8 +43,14 @@ def test_strategies_on_gpus_reach_one_processs_weights(fit, strategy, devices):
     if torch.cuda.device_count() < devices:
         pytest.skip(f"needs {devices} GPUs")
     fit("one", "--model.loss.kl=0.1", steps=3)
-    flags = ["--config=one/config.yaml", "--trainer.default_root_dir=many", f"--trainer.strategy={strategy}"]
+    flags = [
+        "--config=one/config.yaml",
+        "--trainer.default_root_dir=many",
+        f"--trainer.strategy={strategy}",
+    ]
     with started("-m", "mage_pl", "fit", *flags, f"--trainer.devices={devices}") as process:
         finish(process)
     assert read_rollouts("many") == read_rollouts("one")
-    torch.testing.assert_close(weights("many"), weights("one"), atol=1e-4, rtol=0, check_device=False)
+    torch.testing.assert_close(
+        weights("many"), weights("one"), atol=1e-4, rtol=0, check_device=False
+    )

@@ -4,18 +4,20 @@ import json
 import os
 import shutil
 import signal
-import time
+import subprocess
 from contextlib import ExitStack, chdir
 from pathlib import Path
 
 import psutil
 import pytest
 import torch
-
 import toys
+import yaml
 from helpers import ROOT, read_rollouts
-from mage_pl import cli, registry
+from models import save_model
 from runs import PATIENCE, finish, free_port, read_until, scalars, started, state, weights
+
+from mage_pl import cli, registry
 
 COMMON = [
     *("--config=kuhn_tiny", "--trainer.accelerator=cpu", "--trainer.callbacks+=ranks.Witness"),
@@ -33,8 +35,9 @@ CASES = {
         *("--data.groups=2", "--data.group_size=2", "--model.policy.lora.rank=4"),
         *("--model.policy.activation_checkpointing=true", "--model.optimizer.minibatch_turns=12"),
         *("--data.population.name=rotating", "--model.normalizer=grpo"),
-        "--data.population.opponents=[{name: a, player: random}, {name: b, player: {name: kuhn_table, "
-        "open: [0, 0, 0], after_pass: [0, 0, 0], after_bet: [0, 0, 0], after_pass_bet: [0, 0, 0]}}]",
+        "--data.population.opponents=[{name: a, player: random}, {name: b, player: "
+        "{name: kuhn_table, open: [0, 0, 0], after_pass: [0, 0, 0], "
+        "after_bet: [0, 0, 0], after_pass_bet: [0, 0, 0]}}]",
     ],
 }
 LAYOUTS = [(strategy, ranks) for strategy in ("ddp", "fsdp") for ranks in (2, 3)]
@@ -45,17 +48,28 @@ def fit(case, folder, *flags):
 
 
 def over(strategy, devices, nodes=1):
-    return [f"--trainer.strategy={strategy}", f"--trainer.devices={devices}", f"--trainer.num_nodes={nodes}"]
+    return [
+        f"--trainer.strategy={strategy}",
+        f"--trainer.devices={devices}",
+        f"--trainer.num_nodes={nodes}",
+    ]
 
 
 def launch(jobs, nodes, devices):
     """Runs the jobs under torchrun, with every node on this machine."""
     Path("jobs.json").write_text(json.dumps(jobs))
-    meeting = [f"--nnodes={nodes}", f"--nproc-per-node={devices}", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    meeting = [
+        f"--nnodes={nodes}",
+        f"--nproc-per-node={devices}",
+        "--master-addr=127.0.0.1",
+        f"--master-port={free_port()}",
+    ]
     with ExitStack() as stack:
         script = [ROOT / "tests/ranks.py", "jobs.json"]
         launchers = [
-            stack.enter_context(started("-m", "torch.distributed.run", *meeting, f"--node-rank={n}", *script))
+            stack.enter_context(
+                started("-m", "torch.distributed.run", *meeting, f"--node-rank={n}", *script)
+            )
             for n in range(nodes)
         ]
         for launcher in launchers:
@@ -77,21 +91,45 @@ def runs(tmp_path_factory):
         registry._entries.cache_clear()
         for case in CASES:
             assert cli.main(fit(case, f"{case}-one")) == 0
-            assert cli.main(["test", f"--ckpt_path={case}-one", *(sampled if case == "lora" else [])]) == 0
+            assert (
+                cli.main(["test", f"--ckpt_path={case}-one", *(sampled if case == "lora" else [])])
+                == 0
+            )
+        tied = [f"--model.policy.name={save_model('gpt2', 'gpt2')}", "--data.groups=2"]
+        assert cli.main(fit("full", "tied-one", *tied)) == 0
         assert cli.main(fit("full", "moved", "--trainer.max_steps=1")) == 0
         for ranks, (nodes, devices) in {2: (2, 1), 3: (1, 3)}.items():
-            jobs = [fit("full", "moved", *over("fsdp", devices, nodes), f"--trainer.max_steps={ranks}")]
+            jobs = [
+                fit("full", "moved", *over("fsdp", devices, nodes), f"--trainer.max_steps={ranks}")
+            ]
             for strategy in ("ddp", "fsdp"):
                 layout = over(strategy, devices, nodes)
                 for case in CASES:
                     folder = f"{case}-{strategy}-{ranks}"
                     jobs.append(fit(case, folder, *layout))
-                    jobs.append(["test", f"--ckpt_path={folder}", "--trainer.accelerator=cpu", *layout, *(sampled if case == "lora" else [])])
+                    jobs.append(
+                        [
+                            "test",
+                            f"--ckpt_path={folder}",
+                            "--trainer.accelerator=cpu",
+                            *layout,
+                            *(sampled if case == "lora" else []),
+                        ]
+                    )
             if ranks == 2:
                 layout = over("fsdp", devices, nodes)
                 jobs += [fit("full", "halves", *layout, f"--trainer.max_steps={n}") for n in (2, 3)]
+                jobs.append(fit("full", "tied", *layout, *tied))
                 jobs.append(fit("lora", "mixed", *layout, "--trainer.precision=bf16-mixed"))
-                jobs.append(fit("full", "mixed-full", *layout, "--trainer.precision=bf16-mixed", "--trainer.max_steps=1"))
+                jobs.append(
+                    fit(
+                        "full",
+                        "mixed-full",
+                        *layout,
+                        "--trainer.precision=bf16-mixed",
+                        "--trainer.max_steps=1",
+                    )
+                )
             launch(jobs, nodes, devices)
     registry._entries.cache_clear()
     return home
@@ -114,6 +152,13 @@ def test_ranks_play_and_learn_as_one_does(runs, case, strategy, ranks):
     assert (many / "test.json").read_text() == (one / "test.json").read_text()
     beliefs = [(seen["plugins"], seen["validation"]) for seen in witnessed(many) + witnessed(one)]
     assert beliefs == [beliefs[-1]] * (ranks + 1)
+
+
+def test_a_model_with_tied_embeddings_shards_too(runs):
+    assert read_rollouts(runs / "tied") == read_rollouts(runs / "tied-one")
+    torch.testing.assert_close(
+        weights(runs / "tied"), weights(runs / "tied-one"), atol=1e-4, rtol=0
+    )
 
 
 def test_those_runs_are_the_hard_cases(runs):
@@ -140,7 +185,9 @@ def test_sharding_cuts_what_each_rank_holds(runs, case, ranks, what):
 def test_a_checkpoint_moves_between_numbers_of_ranks(runs):
     """One step on one rank, one on two, one on three."""
     assert read_rollouts(runs / "moved") == read_rollouts(runs / "full-one")
-    torch.testing.assert_close(state(runs / "moved"), state(runs / "full-one"), atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(
+        state(runs / "moved"), state(runs / "full-one"), atol=1e-4, rtol=1e-3
+    )
 
 
 def test_a_sharded_run_resumes_bit_for_bit_and_its_checkpoint_opens_on_one_rank(runs, mage):
@@ -160,7 +207,9 @@ def test_sharding_works_in_mixed_precision(runs, mixed, exact):
 def own_launch(strategy, **variables):
     """Two ranks that `mage fit` starts itself."""
     flags = [*over(strategy, 2), "--trainer.max_steps=1000", "--run.checkpoint_every=1000"]
-    return started("-m", "mage_pl", "fit", *COMMON, *flags, "--trainer.default_root_dir=run", **variables)
+    return started(
+        "-m", "mage_pl", "fit", *COMMON, *flags, "--trainer.default_root_dir=run", **variables
+    )
 
 
 def test_a_sigterm_to_one_rank_saves_and_stops_them_all():
@@ -180,3 +229,26 @@ def test_when_a_rank_dies_the_others_exit_with_an_error(strategy, victim):
         output = process.communicate(timeout=PATIENCE)[0]  # which ends when no rank holds the pipe
     assert process.returncode != 0
     assert "Connection" in output or "terminated with code" in output
+
+
+def test_the_slurm_script_starts_a_valid_command_on_every_task(mage):
+    Path("srun").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    Path("srun").chmod(0o755)
+    job = {
+        "PATH": f"{Path.cwd()}:{os.environ['PATH']}",
+        "SLURM_JOB_NUM_NODES": "2",
+        "SLURM_NTASKS_PER_NODE": "4",
+    }
+    script = [ROOT / "scripts/slurm.sh", "my run", "--config", "paper/kuhn"]
+    words = subprocess.run(
+        script, env=job, check=True, capture_output=True, text=True
+    ).stdout.splitlines()
+    trainer = yaml.safe_load(mage(*words[words.index("mage") + 1 :], "--print_config").out)[
+        "trainer"
+    ]
+    assert [trainer[key] for key in ("default_root_dir", "strategy", "num_nodes", "devices")] == [
+        "my run",
+        "fsdp",
+        2,
+        4,
+    ]

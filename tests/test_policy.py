@@ -90,6 +90,19 @@ def test_the_gradient_does_not_depend_on_micro_batches(folders, as_tree, budget)
     )
 
 
+@pytest.mark.parametrize("lora", [False, True])
+def test_activation_checkpointing_computes_layers_again_for_the_same_gradient(folders, lora):
+    kept, again = (
+        load_policy(folders["llama"], lora, activation_checkpointing=on) for on in (False, True)
+    )
+    turns, passes = sampled_turns(kept), Counter()
+    for policy in (kept, again):
+        mlp = policy.base.model.layers[0].mlp
+        mlp.register_forward_pre_hook(lambda *_, policy=policy: passes.update([policy]))
+    torch.testing.assert_close(gradient(again, turns), gradient(kept, turns))
+    assert passes[again] == passes[kept] + 1
+
+
 def test_each_distinct_prefix_is_computed_once_and_logits_only_where_used(policy):
     computed, projected = [], []
     policy.base.get_input_embeddings().register_forward_hook(

@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import random
-import shutil
 import signal
 import sys
 import time
@@ -11,14 +10,14 @@ from pathlib import Path
 
 import pytest
 import torch
-from lightning import Callback
-
 import toys
 from helpers import read_rollouts
-from mage_pl import cli, files
-from mage_pl.training import resume
+from lightning import Callback
 from models import save_model
 from runs import PATIENCE, scalars, state, weights
+
+from mage_pl import cli, files
+from mage_pl.training import resume
 
 EVERYTHING = {
     "--data.curriculum": "alternate",
@@ -58,7 +57,9 @@ def test_another_config_is_refused_with_the_keys_that_differ(fit):
     fit("run")
     before = {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()}
     err = fit("run", "--data.groups", 4, "--seed_everything", 1, steps=3, status=2).err
-    assert "data.groups: 8 -> 4" in err and "seed_everything: 0 -> 1" in err and "max_steps" not in err
+    assert (
+        "data.groups: 8 -> 4" in err and "seed_everything: 0 -> 1" in err and "max_steps" not in err
+    )
     assert "already at step 2" in fit("run", steps=1, status=2).err
     assert "holds a run" in fit("run", "--ckpt_path", "run/best.ckpt", steps=3, status=2).err
     assert before == {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()}
@@ -80,8 +81,18 @@ def test_a_second_fit_on_a_folder_in_use_is_refused(fit):
 def test_a_flag_beats_a_value_stored_in_the_checkpoint(mage, fit):
     fit("run", "--model.rollout.episodes", 2)
     assert "episodes: 2" in mage("test", "--ckpt_path", "run/last.ckpt", "--print_config").out
-    assert "\n       4 " in mage("test", "--ckpt_path", "run/last.ckpt", "--model.rollout.episodes", 4).out
-    go_on = ["--trainer.default_root_dir", "on", "--trainer.max_steps", 3, "--model.optimizer.lr", 0]
+    assert (
+        "\n       4 "
+        in mage("test", "--ckpt_path", "run/last.ckpt", "--model.rollout.episodes", 4).out
+    )
+    go_on = [
+        "--trainer.default_root_dir",
+        "on",
+        "--trainer.max_steps",
+        3,
+        "--model.optimizer.lr",
+        0,
+    ]
     mage("fit", "--ckpt_path", "run/last.ckpt", *go_on)
     assert state("on")["step"] == 3 and Path("on/best.ckpt").exists()
     torch.testing.assert_close(weights("on"), weights("run"), atol=0, rtol=0)
@@ -94,7 +105,10 @@ class Touch:
 
 def test_a_truncated_foreign_or_newer_checkpoint_gets_a_clear_error(mage, fit):
     fit("run")
-    whole, saved = Path("run/last.ckpt").read_bytes(), torch.load("run/last.ckpt", weights_only=True)
+    whole, saved = (
+        Path("run/last.ckpt").read_bytes(),
+        torch.load("run/last.ckpt", weights_only=True),
+    )
     Path("cut.ckpt").write_bytes(whole[: len(whole) // 2])
     Path("empty.ckpt").touch()
     torch.save({"state_dict": {}}, "foreign.ckpt")
@@ -126,7 +140,10 @@ def test_weights_that_do_not_fit_the_model_are_refused(mage, fit):
     fit("run", "--model.policy.name", save_model("one"), "--model.policy.lora.rank", 4)
     test = ["test", "--ckpt_path", "run"]
     assert "lora.alpha = 32.0, not 1.0" in mage(*test, "--model.policy.lora.alpha", 1, status=2).err
-    assert "does not fit" in mage(*test, "--model.policy.name", save_model("two", "gpt2"), status=2).err
+    assert (
+        "does not fit"
+        in mage(*test, "--model.policy.name", save_model("two", "gpt2"), status=2).err
+    )
 
 
 class Sabotage(Callback):
@@ -156,7 +173,9 @@ def test_a_signal_saves_the_step_in_hand_and_exits(fit, monkeypatch, number):
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_a_full_disk_keeps_the_last_good_checkpoint(fit, monkeypatch):
     fit("whole", *SABOTAGED, steps=4)
-    monkeypatch.setattr(Sabotage, "action", lambda: Path(f"run/.last.ckpt{files._PARTIAL}").symlink_to("/dev/full"))
+    monkeypatch.setattr(
+        Sabotage, "action", lambda: Path(f"run/.last.ckpt{files._PARTIAL}").symlink_to("/dev/full")
+    )
     assert "No space left on device" in fit("run", *SABOTAGED, steps=4, status=1).err
     assert state("run")["step"] == 2
     monkeypatch.setattr(Sabotage, "action", None)
@@ -179,17 +198,33 @@ def _fit_and_report(args, report):
 
     torch.set_num_threads(1)
     torch.save = slow_save
-    sys.modules["mage_pl.training.module"].MageModule.on_train_start = lambda self: (report.send("started"), start(self))
+    sys.modules["mage_pl.training.module"].MageModule.on_train_start = lambda self: (
+        report.send("started"),
+        start(self),
+    )
     sys.exit(cli.main(args))
 
 
 def test_twenty_kills_at_random_moments_end_with_an_undisturbed_runs_weights():
     forks = multiprocessing.get_context("forkserver")  # each start then skips importing torch
-    forks.set_forkserver_preload(["mage_pl.training.cli", "transformers.models.llama.modeling_llama"])
+    forks.set_forkserver_preload(
+        ["mage_pl.training.cli", "transformers.models.llama.modeling_llama"]
+    )
 
     def start(folder):
-        args = ["fit", "--config", "kuhn_tiny", "--trainer.default_root_dir", str(Path(folder).absolute())]
-        args += ["--trainer.max_steps=40", "--data.groups=3", "--data.validation.tasks=4", "--model.warm_start.steps=2"]
+        args = [
+            "fit",
+            "--config",
+            "kuhn_tiny",
+            "--trainer.default_root_dir",
+            str(Path(folder).absolute()),
+        ]
+        args += [
+            "--trainer.max_steps=40",
+            "--data.groups=3",
+            "--data.validation.tasks=4",
+            "--model.warm_start.steps=2",
+        ]
         ours, theirs = forks.Pipe()
         process = forks.Process(target=_fit_and_report, args=(args, theirs))
         process.start()

@@ -8,9 +8,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from helpers import ROOT
 
 import mage_pl
-from helpers import ROOT
 
 
 def imports(path):
@@ -32,9 +32,12 @@ def test_nothing_outside_training_imports_torch_and_plugins_load_only_when_used(
     code = (
         f"import sys, {', '.join(modules)}\n"
         "mage_pl.plugin(mage_pl.Normalizer, 'gigpo')\n"
-        "print(sorted(m for m in sys.modules if m.startswith(('torch', 'lightning', 'transformers', 'mage_plugins.'))))"
+        "heavy = 'torch', 'lightning', 'transformers', 'mage_plugins.'\n"
+        "print(sorted(name for name in sys.modules if name.startswith(heavy)))"
     )
-    out = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+    out = subprocess.run(
+        [sys.executable, "-c", code], check=True, capture_output=True, text=True
+    ).stdout
     assert out == "['mage_plugins.normalizers']\n"
 
 
@@ -45,9 +48,15 @@ def test_every_public_name_exists_and_is_in_the_docs(name):
 
 
 def test_the_wheel_holds_every_module_and_config():
-    homes = {"mage_pl": "mage_pl", "plugins/mage_plugins": "mage_plugins", "configs": "mage_pl/configs"}
+    homes = {
+        "mage_pl": "mage_pl",
+        "plugins/mage_plugins": "mage_plugins",
+        "configs": "mage_pl/configs",
+    }
     for folder in homes:  # a copy, so that the build leaves nothing in the checkout
-        shutil.copytree(ROOT / folder, Path("source") / folder, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(
+            ROOT / folder, Path("source") / folder, ignore=shutil.ignore_patterns("__pycache__")
+        )
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, "source")
     expected = {
@@ -55,7 +64,18 @@ def test_the_wheel_holds_every_module_and_config():
         for folder, home in homes.items()
         for path in (Path("source") / folder).rglob("*.*")
     }
-    build = ["-m", "pip", "wheel", "--quiet", "--no-deps", "--no-build-isolation", "--no-index", "./source"]
+    build = [
+        "-m",
+        "pip",
+        "wheel",
+        "--quiet",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+        "./source",
+    ]
     subprocess.run([sys.executable, *build], check=True)
     (wheel,) = Path().glob("*.whl")
-    assert {name for name in zipfile.ZipFile(wheel).namelist() if "dist-info" not in name} == expected
+    assert {
+        name for name in zipfile.ZipFile(wheel).namelist() if "dist-info" not in name
+    } == expected

@@ -8,7 +8,6 @@ import os
 from pathlib import Path
 
 import pytest
-
 from helpers import read_rollouts
 from models import save_model
 from runs import finish, free_port, scalars, started
@@ -17,10 +16,22 @@ from servers import LikeVLLM, error, serving
 
 def flags(url, model):
     return [
-        *(f"--model.policy.name={model}", "--model.policy.lora.rank=4", "--model.optimizer.lr=3e-3"),
+        *(
+            f"--model.policy.name={model}",
+            "--model.policy.lora.rank=4",
+            "--model.optimizer.lr=3e-3",
+        ),
         *("--model.sampler=vllm", f"--model.sampler.url={url}", "--model.loss.kl=0.01"),
-        *("--model.rollout.temperature=0.8", "--model.rollout.reflection={format: plain, max_tokens: 4}"),
-        *("--data.groups=3", "--data.group_size=3", "--data.validation.tasks=2", "--model.rollout.episodes=2"),
+        *(
+            "--model.rollout.temperature=0.8",
+            "--model.rollout.reflection={format: plain, max_tokens: 4}",
+        ),
+        *(
+            "--data.groups=3",
+            "--data.group_size=3",
+            "--data.validation.tasks=2",
+            "--model.rollout.episodes=2",
+        ),
     ]
 
 
@@ -28,11 +39,15 @@ def assert_sampled_from_the_newest_adapter(folder, within):
     logged = scalars(folder)
     assert max(logged["update/sampler_gap"].values()) < within
     assert logged["update/kl"][1] > 10 * within**2  # a stale adapter would show in the gap
-    actions = {t["response"] for line in read_rollouts(folder) for t in line["turns"] if t["kind"] == "act"}
+    actions = {
+        t["response"] for line in read_rollouts(folder) for t in line["turns"] if t["kind"] == "act"
+    }
     assert {"check", "bet"} <= actions <= {"check", "bet", "fold", "call"}
 
 
-@pytest.mark.parametrize("updates", [[], ["--model.optimizer.minibatch_turns=10", "--model.optimizer.epochs=2"]])
+@pytest.mark.parametrize(
+    "updates", [[], ["--model.optimizer.minibatch_turns=10", "--model.optimizer.epochs=2"]]
+)
 def test_each_adapter_is_loaded_before_it_is_sampled_from_and_then_removed(fit, updates):
     server = LikeVLLM(save_model("model"))
     with serving(server) as url:
@@ -54,7 +69,11 @@ def test_sharded_ranks_train_through_the_server():
 
 def test_a_gap_to_the_trainer_is_logged_and_weighed_and_is_not_taken_for_learning(fit):
     server = LikeVLLM(save_model("model"), skew=2.0)
-    still = ["--model.optimizer.lr=0", "--model.optimizer.minibatch_turns=10", "--model.loss.importance_cap=1"]
+    still = [
+        "--model.optimizer.lr=0",
+        "--model.optimizer.minibatch_turns=10",
+        "--model.loss.importance_cap=1",
+    ]
     with serving(server) as url:
         fit("run", *flags(url, server.folder), *still, steps=1)
     logged = scalars("run")
@@ -66,11 +85,19 @@ def test_a_gap_to_the_trainer_is_logged_and_weighed_and_is_not_taken_for_learnin
 def test_what_the_server_cannot_do_is_explained(fit):
     model = save_model("model")
     absent = f"http://127.0.0.1:{free_port()}/v1"
-    assert "set model.policy.lora" in fit("run", *flags(absent, model), "--model.policy.lora=null", status=2).err
-    assert "no connection" in fit("run", *flags(absent, model), "--model.sampler.retries=0", status=1).err
+    assert (
+        "set model.policy.lora"
+        in fit("run", *flags(absent, model), "--model.policy.lora=null", status=2).err
+    )
+    assert (
+        "no connection"
+        in fit("run", *flags(absent, model), "--model.sampler.retries=0", status=1).err
+    )
     assert "model.sampler.url is required" in fit("run", "--model.sampler=vllm", status=2).err
     assert not Path("run").exists()
-    with serving(lambda path, *_: (200, {}) if "models" in path else error(404, "Not Found")) as url:
+    with serving(
+        lambda path, *_: (200, {}) if "models" in path else error(404, "Not Found")
+    ) as url:
         assert "VLLM_ALLOW_RUNTIME_LORA_UPDATING" in fit("run", *flags(url, model), status=2).err
 
 

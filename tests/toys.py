@@ -96,7 +96,11 @@ class Rotating(Pool):
         self.steps = 0
 
     def members(self, split):
-        return [self.opponents[self.steps % len(self.opponents)]] if split == "train" else self.opponents
+        return (
+            [self.opponents[self.steps % len(self.opponents)]]
+            if split == "train"
+            else self.opponents
+        )
 
     def update(self, groups):
         self.steps += 1

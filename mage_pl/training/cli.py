@@ -5,6 +5,8 @@ import logging
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NoReturn
 
 import transformers
@@ -17,7 +19,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from mage_pl import config, schema
 from mage_pl.errors import ConfigError, unknown
-from mage_pl.training import hardware, resume
+from mage_pl.training import hardware, resume, scratch
 from mage_pl.training.commands import Job
 from mage_pl.training.data import MageData
 from mage_pl.training.module import MageModule
@@ -123,6 +125,7 @@ class MageCLI(LightningCLI):
                 raise ConfigError(f"trainer.{key} has no effect here: set {ours}")
         if isinstance(tree["data"], dict) and "env" not in tree["data"]:
             raise ConfigError("no environment is set: pass --config, such as --config kuhn_tiny")
+        _locate_model(tree)
         built = {}
         for key, cls in _SECTIONS.items():
             built[key], tree[key] = schema.read_object(cls, tree[key], key)
@@ -142,7 +145,8 @@ class MageCLI(LightningCLI):
             self._line.first_config,
         )
         self._tree["trainer"]["default_root_dir"] = str(self._folder)
-        self._built["run"]._record(self._tree)
+        saves = self._tree["trainer"]["enable_checkpointing"] is not False
+        self._built["run"]._record(self._tree, saves_checkpoints=saves)
         if self._checkpoint and self.model._sampler.text_only:
             raise ConfigError(f"model.sampler plays a model of its own, not {self._checkpoint}")
         self.model._check(self.datamodule, training=self._command == "fit")
@@ -164,6 +168,7 @@ class MageCLI(LightningCLI):
         ours = {
             "default_root_dir": self._folder,
             "callbacks": callbacks,
+            "enable_checkpointing": True,  # the run's folder keeps the user's choice
             "precision": given.precision or hardware.best_precision(given.accelerator),
         }
         if given.logger in (None, True):
@@ -199,6 +204,15 @@ def _require_known(values: Any, known: config.Tree, prefix: str) -> None:
     for key in values:
         if key not in known:
             raise unknown("key", f"{prefix}{key}", [prefix + name for name in known])
+
+
+def _locate_model(tree: config.Tree) -> None:
+    """Name a model's folder in full, so that the saved config works from anywhere."""
+    with suppress(LookupError, TypeError, OSError):  # the schema will say what is wrong
+        policy = tree["model"]["policy"]
+        folder = Path(policy["name"]).expanduser()
+        if policy["name"] != scratch.NAME and folder.is_dir():
+            policy["name"] = str(folder.resolve())
 
 
 def _listed(value: Any) -> list[Any]:

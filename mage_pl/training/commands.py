@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from lightning import Trainer
@@ -57,8 +57,7 @@ class Job:
 
     def play(self) -> None:
         model = self.model
-        (task,) = self.data._tasks(1, "play")
-        task = replace(task, seed=secrets.randbits(53), seat=secrets.choice(task.env.seats))
+        (task,) = self.data._tasks(1, "play", secrets.randbits(53))  # a new deal each time
         task = terminal.against_a_person(task)
         model._load(self.trainer.precision, self.data._seed)
         if self.checkpoint:

@@ -58,7 +58,9 @@ def find(settings: PolicySettings) -> Source:
                 raise ValueError("it has no tokenizer files")
     if settings.lora and settings.lora.targets:
         with torch.device("meta"):
-            empty = AutoModelForCausalLM.from_config(copy.deepcopy(config), trust_remote_code=settings.trust_remote_code)
+            empty = AutoModelForCausalLM.from_config(
+                copy.deepcopy(config), trust_remote_code=settings.trust_remote_code
+            )
         _require_layers(empty, settings.lora.targets)
     return Source(settings, config, tokenizer)
 

@@ -92,10 +92,8 @@ def starting_point(
     elif (folder / CONFIG).exists() and not read_text(folder / CONFIG).startswith(CONFIG_HEADER):
         raise ConfigError(f"the run would overwrite {folder / CONFIG}; use a new folder")
     start = last if last.exists() else given
-    done, wanted = (
-        checkpoint.read(start)["global_step"] if start else 0,
-        new["trainer"]["max_steps"],
-    )
+    done = checkpoint.read(start)["global_step"] if start else 0
+    wanted = new["trainer"]["max_steps"]
     if 0 <= wanted < done:
         raise ConfigError(f"trainer.max_steps is {wanted}, and {start} is already at step {done}")
     return start

@@ -35,13 +35,14 @@ class RunFolder(Checkpoint):
         require_positive(self, "checkpoint_every", "keep_rollouts")
         require_range(self, "rollouts_every")
         self._config: config.Tree | None = None
+        self._saves = True
         self._best: float | None = None
         self._saved_step: int | None = None
         self._stop = StopRequest()
 
-    def _record(self, resolved: config.Tree) -> None:
+    def _record(self, resolved: config.Tree, *, saves_checkpoints: bool) -> None:
         """Have the command line's config saved with the run."""
-        self._config = resolved
+        self._config, self._saves = resolved, saves_checkpoints
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
@@ -120,7 +121,7 @@ class RunFolder(Checkpoint):
         self._best = state_dict["best"]
 
     def _save(self, trainer: Trainer, name: str) -> None:
-        if not getattr(trainer, "fast_dev_run", False):
+        if self._saves and not getattr(trainer, "fast_dev_run", False):
             trainer.save_checkpoint(_folder(trainer) / name, weights_only=False)
         if name == LAST:
             self._saved_step = trainer.global_step
