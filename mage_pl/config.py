@@ -16,6 +16,8 @@ from mage_pl.errors import ConfigError, unknown
 from mage_pl.files import read_text
 
 VERSION = 1
+RUN_FILE = "config.yaml"
+RUN_HEADER = "# Written by `mage fit`: the resolved config of this run.\n"
 Tree = dict[str, Any]
 
 # Where a plugin is chosen. Choosing another forgets the fields that were set for the one before.
@@ -71,7 +73,11 @@ def load(name: str, _within: tuple[Path, ...] = ()) -> list[Tree]:
     path = _find(name, _within[-1].parent if _within else Path())
     if path in _within:
         raise ConfigError(f"{path} extends itself")
-    tree = parse(read_text(path), str(path))
+    text = read_text(path)
+    tree = parse(text, str(path))
+    if text.startswith(RUN_HEADER) and path.name == RUN_FILE and any(path.parent.glob("*.ckpt")):
+        # The run may have been moved or copied since.
+        tree = stack([tree, {"trainer": {"default_root_dir": literal(str(path.parent))}}])
     parents = tree.pop("extends", None) or []
     parents = parents if isinstance(parents, list) else [parents]
     return [layer for parent in parents for layer in load(str(parent), (*_within, path))] + [tree]

@@ -127,6 +127,8 @@ MISTAKES = [
     (["--config", "absent.yaml"], "absent.yaml does not exist"),
     (["--ckpt_path", "absent.ckpt"], "absent.ckpt does not exist"),
     (["--data.groups"], "--data.groups needs a value"),
+    (["--seed_everything", "-1"], "seed_everything must be from 0"),
+    (["--trainer.val_check_interval", "0"], "set trainer.limit_val_batches to 0"),
     (["stray"], "unexpected argument 'stray'"),
 ]
 LATER_MISTAKES = [

@@ -2,6 +2,7 @@
 
 import io
 import json
+import signal
 import threading
 import time
 from pathlib import Path
@@ -101,11 +102,19 @@ def test_concurrency_is_used_and_bounded(ask):
 
 
 def test_retries_back_off_and_honour_retry_after(ask, monkeypatch):
-    pauses, faults = [], [(*error(429, "slow down"), {"Retry-After": 7}), *[error(503, "busy")] * 3]
+    pauses, faults = [], [(*error(429, "slow down"), {"Retry-After": s}) for s in (7, 0.5, "soon")]
+    faults += [error(503, "busy")] * 2
     monkeypatch.setattr("urllib3.util.retry.time.sleep", pauses.append)
     with serving(lambda *sent: faults.pop(0) if faults else always_bet(*sent)) as url:
         ask(url, "--model.sampler.concurrency=1", "--model.sampler.backoff=1")
-    assert [int(pause) for pause in pauses] == [7, 2, 4, 8]
+    assert [int(pause) for pause in pauses] == [
+        7,
+        0,
+        4,
+        8,
+        16,
+    ]  # each back-off has up to 1 s of jitter
+    assert pauses[:2] == [7, 0.5]
 
 
 def test_a_server_that_never_answers_is_timed_out(ask):
@@ -182,6 +191,21 @@ def test_an_endpoint_cannot_be_trained_and_has_no_default_address(ask, mage):
         "url is required"
         in mage("test", "--config=kuhn_tiny", "--model.sampler=openai", status=2).err
     )
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_ends_a_test_that_waits_for_a_stalled_server(number):
+    asked, release = threading.Event(), threading.Event()
+    with serving(lambda *_: asked.set() or (release.wait() and chat(""))) as url:
+        flags = [
+            "--config=games/kuhn",
+            f"--model.sampler={{name: openai, model: some, url: '{url}'}}",
+        ]
+        with started("-m", "mage_pl", "test", *flags) as process:
+            assert asked.wait(PATIENCE)
+            process.send_signal(number)
+            assert process.wait(PATIENCE) != 0
+        release.set()
 
 
 def test_a_real_transformers_server(ask, monkeypatch):

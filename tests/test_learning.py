@@ -25,18 +25,17 @@ def train_and_test(mage, *flags):
     return json.loads(Path("run/test.json").read_text())["panels"]["in_domain"]
 
 
-def adapts(panel, rows="episodes"):
-    """Whether the third hand is well past what any agent without memory can earn."""
-    return panel[rows][2]["reward"]["mean"] > panel["ceilings"]["no_memory"] + 0.15
+def third_hand(rows):
+    return rows[2]["reward"]["mean"]
 
 
 def test_a_tiny_model_learns_to_adapt_and_cannot_with_its_notes_blanked(mage):
     panel = train_and_test(mage)
-    assert adapts(panel)
-    assert not adapts(panel, "no_memory")
+    assert third_hand(panel["episodes"]) > panel["ceilings"]["no_memory"] + 0.15
+    assert third_hand(panel["no_memory"]) <= panel["ceilings"]["no_memory"]
 
 
 def test_the_same_training_fails_with_its_memory_cut(mage):
     panel = train_and_test(mage, "--model.memory", "none", "--model.warm_start.steps", 0)
-    assert not adapts(panel)
-    assert panel["episodes"][2]["reward"]["mean"] > 0  # it did learn what needs no memory
+    # It does learn what needs no memory: uniform play earns -0.217.
+    assert 0 < third_hand(panel["episodes"]) <= panel["ceilings"]["no_memory"]

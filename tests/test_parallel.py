@@ -205,7 +205,7 @@ def test_sharding_works_in_mixed_precision(runs, mixed, exact):
 
 
 def own_launch(strategy, **variables):
-    """Two ranks that `mage fit` starts itself."""
+    """Two ranks. Without LOCAL_RANK, `mage fit` starts the second itself."""
     flags = [*over(strategy, 2), "--trainer.max_steps=1000", "--run.checkpoint_every=1000"]
     return started(
         "-m", "mage_pl", "fit", *COMMON, *flags, "--trainer.default_root_dir=run", **variables
@@ -218,17 +218,23 @@ def test_a_sigterm_to_one_rank_saves_and_stops_them_all():
     assert state("run")["step"] == 2
 
 
-@pytest.mark.parametrize(("strategy", "victim"), [("fsdp", 0), ("ddp", 1)])
-def test_when_a_rank_dies_the_others_exit_with_an_error(strategy, victim):
-    with own_launch(strategy) as process:
+def test_when_a_rank_that_mage_started_dies_the_command_fails():
+    with own_launch("ddp") as process:
         read_until(process, "step 1/")
-        ranks = [psutil.Process(process.pid)]
-        ranks += [child for child in ranks[0].children() if "fit" in child.cmdline()]
-        assert len(ranks) == 2
-        ranks[victim].kill()
-        output = process.communicate(timeout=PATIENCE)[0]  # which ends when no rank holds the pipe
-    assert process.returncode != 0
-    assert "Connection" in output or "terminated with code" in output
+        (child,) = (c for c in psutil.Process(process.pid).children() if "fit" in c.cmdline())
+        child.kill()
+        assert process.wait(PATIENCE) != 0
+
+
+def test_when_the_first_rank_dies_another_with_no_launcher_to_end_it_exits_with_an_error():
+    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "2"}
+    with (
+        own_launch("fsdp", LOCAL_RANK="0", **meeting) as first,
+        own_launch("fsdp", LOCAL_RANK="1", **meeting) as second,
+    ):
+        read_until(first, "step 1/")
+        first.kill()
+        assert "Connection" in finish(second, 1)
 
 
 def test_the_slurm_script_starts_a_valid_command_on_every_task(mage):

@@ -6,6 +6,7 @@ import random
 import signal
 import sys
 import time
+from collections import deque
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,31 @@ def test_another_config_is_refused_with_the_keys_that_differ(fit):
     assert before == {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()}
 
 
+def test_a_folder_stays_claimed_without_last_ckpt_but_not_by_a_run_that_stored_nothing(
+    fit, install
+):
+    fit("run")
+    Path("run/last.ckpt").unlink()
+    assert "data.groups: 8 -> 4" in fit("run", "--data.groups", 4, status=2).err
+    install(toys.ENTRY_POINTS)
+    fit("failed", "--data.env={name: flaky, share: 1}", "--model.memory=none", status=1)
+    fit("failed")
+
+
+def test_a_moved_runs_config_tests_that_run(mage, fit):
+    fit("run")
+    Path("run").rename("moved")
+    mage("test", "--config", "moved/config.yaml")
+    assert '"step": 2' in Path("moved/test.json").read_text() and not Path("run").exists()
+
+
+def test_plugin_state_that_would_spoil_a_checkpoint_is_refused(fit, install, monkeypatch):
+    install(toys.ENTRY_POINTS)
+    monkeypatch.setattr(toys.Alternate, "state_dict", lambda self: {"recent": deque([1])})
+    assert "the curriculum's state_dict" in fit("run", "--data.curriculum=alternate", status=2).err
+    assert not Path("run/last.ckpt").exists()
+
+
 def test_a_users_own_config_file_is_never_overwritten(fit):
     Path("config.yaml").write_text("# mine\n")
     assert "would overwrite" in fit(".", status=2).err
@@ -96,6 +122,8 @@ def test_a_flag_beats_a_value_stored_in_the_checkpoint(mage, fit):
     mage("fit", "--ckpt_path", "run/last.ckpt", *go_on)
     assert state("on")["step"] == 3 and Path("on/best.ckpt").exists()
     torch.testing.assert_close(weights("on"), weights("run"), atol=0, rtol=0)
+    again = mage("fit", "--ckpt_path", "run/last.ckpt", *go_on, "--trainer.max_steps", 4)
+    assert "on/last.ckpt" in again.out and "step 3/" not in again.out
 
 
 class Touch:

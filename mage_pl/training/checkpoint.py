@@ -1,5 +1,6 @@
 """The checkpoint format: Lightning's, with only the trained weights and a section of our own."""
 
+import io
 import logging
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,20 @@ def section(checkpoint: Any, origin: str = "the file") -> dict[str, Any]:
             f"version {VERSION}; a newer checkpoint needs a newer mage-pl"
         )
     return ours
+
+
+def require_readable(state: dict[str, Any], owner: str) -> dict[str, Any]:
+    """Refuse a plugin's state that could be written, and then would keep the file from opening."""
+    buffer = io.BytesIO()
+    try:
+        torch.save(state, buffer)
+        torch.load(io.BytesIO(buffer.getvalue()), weights_only=True)
+    except Exception as error:
+        raise ConfigError(
+            f"the {owner}'s state_dict must hold only plain numbers, strings, lists and dicts "
+            "(no numpy values, defaultdicts or deques)"
+        ) from error
+    return state
 
 
 def trained(policy: Policy) -> dict[str, Tensor]:

@@ -78,7 +78,6 @@ class MageCLI(LightningCLI):
             MageModule,
             MageData,
             save_config_callback=None,
-            trainer_defaults=_TRAINER_DEFAULTS,
             seed_everything_default=0,
             parser_kwargs={"prog": "mage", self._command: {"epilog": epilog}},
             parser_class=_Parser,
@@ -120,9 +119,7 @@ class MageCLI(LightningCLI):
         tree = config.resolve(config.stack([self._defaults, *layers]))
         _require_known(tree, self._defaults, "")
         _require_known(tree["trainer"], self._defaults["trainer"], "trainer.")
-        for key, ours in _NOT_THE_TRAINERS.items():
-            if tree["trainer"][key] != self._defaults["trainer"][key]:
-                raise ConfigError(f"trainer.{key} has no effect here: set {ours}")
+        _require_usable(tree, self._defaults)
         if isinstance(tree["data"], dict) and "env" not in tree["data"]:
             raise ConfigError("no environment is set: pass --config, such as --config kuhn_tiny")
         _locate_model(tree)
@@ -204,6 +201,21 @@ def _require_known(values: Any, known: config.Tree, prefix: str) -> None:
     for key in values:
         if key not in known:
             raise unknown("key", f"{prefix}{key}", [prefix + name for name in known])
+
+
+def _require_usable(tree: config.Tree, defaults: config.Tree) -> None:
+    """Refuse values that Lightning accepts, and then ignores or trips over."""
+    for key, ours in _NOT_THE_TRAINERS.items():
+        if tree["trainer"][key] != defaults["trainer"][key]:
+            raise ConfigError(f"trainer.{key} has no effect here: set {ours}")
+    interval, seed = tree["trainer"]["val_check_interval"], tree["seed_everything"]
+    if isinstance(interval, int) and interval < 1:
+        raise ConfigError(
+            "trainer.val_check_interval must be at least 1; "
+            "for no validation, set trainer.limit_val_batches to 0"
+        )
+    if isinstance(seed, int) and not 0 <= seed < 2**32:
+        raise ConfigError(f"seed_everything must be from 0 to {2**32 - 1}, got {seed}")
 
 
 def _locate_model(tree: config.Tree) -> None:

@@ -204,14 +204,16 @@ class MageModule(LightningModule):
         return self._updater().adamw()
 
     def on_save_checkpoint(self, saved: dict[str, Any]) -> None:
-        saved["state_dict"] = {
-            name: saved["state_dict"][name] for name in checkpoint.trained(self.policy)
-        }
+        trained = checkpoint.trained(self.policy)
+        saved["state_dict"] = {k: v for k, v in saved["state_dict"].items() if k in trained}
         saved[checkpoint.SECTION] = {
             **saved.get(checkpoint.SECTION, {}),
             "version": checkpoint.VERSION,
             "policy": to_plain(self._policy_settings),
-            "plugins": {name: plugin.state_dict() for name, plugin in self._stateful().items()},
+            "plugins": {
+                name: checkpoint.require_readable(plugin.state_dict(), name)
+                for name, plugin in self._stateful().items()
+            },
         }
 
     def on_load_checkpoint(self, saved: dict[str, Any]) -> None:

@@ -12,8 +12,7 @@ from mage_pl import config
 from mage_pl.errors import ConfigError
 from mage_pl.files import read_text
 from mage_pl.training import checkpoint
-from mage_pl.training.checkpoint import LAST
-from mage_pl.training.run_folder import CONFIG, CONFIG_HEADER
+from mage_pl.training.checkpoint import BEST, LAST
 
 # These say where a run computes and how far it goes, not what it learns.
 _MAY_CHANGE = (
@@ -75,22 +74,18 @@ def starting_point(
     new: config.Tree,
     complete: Callable[[config.Tree], config.Tree],
 ) -> Path | None:
-    """The checkpoint that `fit` starts from, if any."""
-    last = folder / LAST
-    if last.exists():
-        if given and not given.samefile(last):
-            raise ConfigError(
-                f"{folder} holds a run. Leave out --ckpt_path to resume it, or give "
-                f"--trainer.default_root_dir a new folder to start from {given}"
-            )
-        stored = checkpoint.section(checkpoint.read(last)).get("config")
-        if not stored:
-            raise ConfigError(
-                f"{folder} holds a run that `mage fit` did not start; use a new folder"
-            )
-        _require_same(folder, complete(config.literal(stored)), new)
-    elif (folder / CONFIG).exists() and not read_text(folder / CONFIG).startswith(CONFIG_HEADER):
-        raise ConfigError(f"the run would overwrite {folder / CONFIG}; use a new folder")
+    """The checkpoint that `fit` starts from: the folder's own if it has one, else the one given."""
+    last, saved_config = folder / LAST, folder / config.RUN_FILE
+    if given and given.parent.resolve() == folder.resolve() and given.name != LAST:
+        raise ConfigError(
+            f"{folder} holds a run. Leave out --ckpt_path to resume it, or give "
+            f"--trainer.default_root_dir a new folder to start from {given}"
+        )
+    if saved_config.exists() and not read_text(saved_config).startswith(config.RUN_HEADER):
+        raise ConfigError(f"the run would overwrite {saved_config}; use a new folder")
+    # A run that failed before it stored anything has no claim on its folder.
+    if last.exists() or (folder / BEST).exists() or any(folder.glob("rollouts/*.jsonl")):
+        _require_same(folder, complete(_config_of_run(folder)), new)
     start = last if last.exists() else given
     done = checkpoint.read(start)["global_step"] if start else 0
     wanted = new["trainer"]["max_steps"]
@@ -114,6 +109,15 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _config_of_run(folder: Path) -> config.Tree:
+    if (folder / LAST).exists():
+        if stored := checkpoint.section(checkpoint.read(folder / LAST)).get("config"):
+            return dict(config.literal(stored))
+    elif (folder / config.RUN_FILE).exists():
+        return config.stack(config.load(str(folder / config.RUN_FILE)))
+    raise ConfigError(f"{folder} holds a run that `mage fit` did not start; use a new folder")
 
 
 def _path(tree: config.Tree, key: str) -> Path:

@@ -12,10 +12,7 @@ from mage_pl.errors import require_positive, require_range
 from mage_pl.training import checkpoint
 from mage_pl.training.checkpoint import BEST, LAST
 from mage_pl.training.module import MONITOR, MageModule
-from mage_pl.training.signals import Stopped, StopRequest
-
-CONFIG = "config.yaml"
-CONFIG_HEADER = "# Written by `mage fit`: the resolved config of this run.\n"
+from mage_pl.training.signals import Stopped, StopRequest, end_on_sigterm
 
 
 class RunFolder(Checkpoint):
@@ -50,7 +47,9 @@ class RunFolder(Checkpoint):
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._config is not None and trainer.is_global_zero:
-            files.write_text(_folder(trainer) / CONFIG, CONFIG_HEADER + config.dump(self._config))
+            files.write_text(
+                _folder(trainer) / config.RUN_FILE, config.RUN_HEADER + config.dump(self._config)
+            )
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_step = None
@@ -80,6 +79,13 @@ class RunFolder(Checkpoint):
             self._save(trainer, LAST)
         if number:
             raise Stopped(128 + number)
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.state.fn != "fit":
+            end_on_sigterm()
+
+    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        end_on_sigterm()
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.state.fn != "fit" or trainer.sanity_checking:

@@ -12,6 +12,7 @@ from torch.distributed.fsdp import FSDPModule, fully_shard
 from torch.distributed.tensor import distribute_tensor
 from torch.optim import Optimizer
 
+from mage_pl.training.checkpoint import trained
 from mage_pl.training.parallel import whole
 from mage_pl.training.policy import Policy, blocks
 
@@ -35,10 +36,10 @@ class ShardedStrategy(ModelParallelStrategy):
         return True
 
     def lightning_module_state_dict(self) -> dict[str, Any]:
-        return {name: whole(weight.detach()).cpu() for name, weight in self._trained().items()}
+        return {name: self._for_saving(weight) for name, weight in self._trained().items()}
 
     def optimizer_state(self, optimizer: Optimizer) -> dict[str, Any]:
-        return dict(apply_to_collection(optimizer.state_dict(), Tensor, lambda t: whole(t).cpu()))
+        return dict(apply_to_collection(optimizer.state_dict(), Tensor, self._for_saving))
 
     def load_checkpoint(
         self, checkpoint_path: Any, weights_only: bool | None = None
@@ -56,9 +57,14 @@ class ShardedStrategy(ModelParallelStrategy):
             state |= {k: _shard_like(v, weights[index]) for k, v in state.items() if k != "step"}
         optimizer.load_state_dict(saved)
 
+    def _for_saving(self, tensor: Tensor) -> Tensor | None:
+        """Every rank takes part in gathering, and only the one that writes keeps the result."""
+        gathered = whole(tensor.detach())
+        return gathered.cpu() if self.is_global_zero else None
+
     def _trained(self) -> dict[str, Tensor]:
-        assert self.lightning_module is not None
-        return {n: p for n, p in self.lightning_module.named_parameters() if p.requires_grad}
+        module: Any = self.lightning_module
+        return trained(module.policy)
 
 
 def _shard_like(tensor: Tensor, sharded: Any) -> Tensor:

@@ -14,6 +14,12 @@ class Stopped(SystemExit):
     """A signal ended the run, which is saved. The status is the one a shell would give."""
 
 
+def end_on_sigterm() -> None:
+    """For evaluation, which has nothing to save. Lightning would wait for the whole panel."""
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 class StopRequest:
     """Lightning's own handler exits without saving, and hangs when only one rank is signalled."""
 

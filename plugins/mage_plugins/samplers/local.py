@@ -13,7 +13,7 @@ class Local(Sampler):
 
     exact = True
     cache_tokens: int = 16384  # requests wait while the cache has no room for them
-    batch_tokens: int = 1024  # new tokens in one forward pass
+    batch_tokens: int = 1024  # a pass takes no more prompts once it has this many new tokens
 
     def __post_init__(self) -> None:
         require_positive(self, "cache_tokens", "batch_tokens")

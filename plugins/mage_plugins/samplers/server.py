@@ -3,14 +3,17 @@
 import os
 import re
 from abc import abstractmethod
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from queue import Empty, SimpleQueue
+from threading import Event, Thread
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
-from requests.adapters import HTTPAdapter, Retry
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
+from urllib3.exceptions import InvalidHeader
 
 from mage_pl import (
     Completion,
@@ -26,6 +29,16 @@ from mage_pl import (
 _PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
 _TOO_LONG = re.compile(r"context.(length|window|size)|max_model_len|model length|too long", re.I)
 _POLL_SECONDS = 0.05
+
+
+class _Retry(Retry):
+    def parse_retry_after(self, retry_after: str) -> float:
+        """Servers also send fractions of a second. What cannot be read leaves the back-off."""
+        if re.fullmatch(r"\d{1,4}\.\d+", retry_after.strip()):
+            return float(retry_after)
+        with suppress(InvalidHeader):
+            return super().parse_retry_after(retry_after)
+        return 0
 
 
 @dataclass(kw_only=True)
@@ -56,28 +69,51 @@ class Server(Sampler):
 
     def load(self, policy: Any) -> None:
         self._session = self._held.enter_context(self._connect())
-        self._pool = ThreadPoolExecutor(self.concurrency)
-        self._held.callback(self._pool.shutdown, wait=False, cancel_futures=True)
-        self._pending: set[Future[Completion]] = set()
+        self._todo: SimpleQueue[Request | None] = SimpleQueue()
+        self._done: SimpleQueue[Completion | Exception] = SimpleQueue()
+        self._over = Event()
+        # Daemons, as a pool's threads are not: a stalled request must not hold up the exit.
+        for _ in range(self.concurrency):
+            Thread(
+                target=self._work, args=(self._todo, self._done, self._over), daemon=True
+            ).start()
+            self._held.callback(self._todo.put, None)
 
     def submit(self, request: Request) -> None:
-        self._pending.add(self._pool.submit(self._complete, request))
+        self._todo.put(request)
 
     def poll(self) -> list[Completion]:
-        done, self._pending = wait(self._pending, _POLL_SECONDS, FIRST_COMPLETED)
         try:
-            return [future.result() for future in done]
-        except (LookupError, TypeError) as error:
-            raise RunError(f"{self.url} sent a reply that lacks a field: {error!r}") from error
+            done = self._done.get(timeout=_POLL_SECONDS)
+        except Empty:
+            return []
+        if isinstance(done, LookupError | TypeError):
+            raise RunError(f"{self.url} sent a reply that lacks a field: {done!r}") from done
+        if isinstance(done, Exception):
+            raise done
+        return [done]
 
     def unload(self) -> None:
+        self._over.set()
         self._held.close()
+
+    def _work(
+        self,
+        todo: SimpleQueue[Request | None],
+        done: SimpleQueue[Completion | Exception],
+        over: Event,
+    ) -> None:
+        while (request := todo.get()) and not over.is_set():
+            try:
+                done.put(self._complete(request))
+            except Exception as error:
+                done.put(error)
 
     @abstractmethod
     def _complete(self, request: Request) -> Completion: ...
 
     def _connect(self) -> requests.Session:
-        retry = Retry(
+        retry = _Retry(
             total=self.retries,
             backoff_factor=self.backoff,
             backoff_jitter=self.backoff,

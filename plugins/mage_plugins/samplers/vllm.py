@@ -47,7 +47,6 @@ class VLLM(Server):
         self._held.callback(self._forget_adapter)
 
     def _forget_adapter(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
         with suppress(ConfigError, RunError):  # whatever ended the batch is the error to report
             self._send("unload_lora_adapter", {"lora_name": self._adapter})
 
