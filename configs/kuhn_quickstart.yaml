@@ -24,12 +24,12 @@ model:
     entropy: 0
     # High until the notes are read, or play collapses without them. Then low: checking a Queen
     # pays only once the call that follows is nearly certain.
-    uniform_kl: [[0, 1.0], [9, 1.0], [16, 0.3]]
+    uniform_kl: [[0, 1.0], [9, 1.0], [15, 0.3], [21, 0.1]]
     explore: actions
   optimizer:
-    lr: [[0, 2.0e-4], [4, 1.0e-3], [20, 1.0e-3], [30, 2.0e-4]]
+    lr: [[0, 2.0e-4], [4, 1.0e-3], [22, 1.0e-3], [32, 2.0e-4]]
     betas: [0.8, 0.95]
     micro_batch_tokens: 768
 trainer:
-  max_steps: 30
-  val_check_interval: 10
+  max_steps: 32
+  val_check_interval: 8

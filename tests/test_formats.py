@@ -33,8 +33,17 @@ def test_each_present_version_has_a_sample():
 def test_a_stored_checkpoint_tests_as_it_did(mage, stored):
     Path("run/test.json").unlink()
     mage("test", "--ckpt_path", "run/last.ckpt")
-    old, new = (json.loads((Path(folder) / "test.json").read_text()) for folder in (stored, "run"))
-    assert old["panels"]["in_domain"].items() <= new["panels"]["in_domain"].items()
+    old, new = (
+        json.loads((Path(f) / "test.json").read_text())["panels"]["in_domain"]
+        for f in (stored, "run")
+    )
+    assert old.keys() <= new.keys()
+    for was, now in zip(
+        old["episodes"] + old["no_memory"], new["episodes"] + new["no_memory"], strict=True
+    ):
+        assert now["reward"] == pytest.approx(
+            was["reward"]
+        )  # sampled, so any change of weights shows
 
 
 def test_a_stored_run_resumes_from_its_config(mage, stored):

@@ -35,12 +35,12 @@ class Source:
         settings = self.settings
         dtype = dtype if settings.lora else torch.float32
         if settings.name == scratch.NAME:
-            with _seeded(settings.scratch.seed):
-                model = AutoModelForCausalLM.from_config(self.config, dtype=torch.float32)
+            model = scratch.model(settings.scratch, self.config)
         else:
             with _loading(settings) as (name, options):
                 model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, **options)
-        with _seeded(seed):
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
             return _with_adapters(model, settings.lora) if settings.lora else model
 
 
@@ -63,13 +63,6 @@ def find(settings: PolicySettings) -> Source:
             )
         _require_layers(empty, settings.lora.targets)
     return Source(settings, config, tokenizer)
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        yield
 
 
 @contextmanager

@@ -118,7 +118,9 @@ class RunFolder(Checkpoint):
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, saved: dict[str, Any]
     ) -> None:
-        saved.setdefault(checkpoint.SECTION, {})["config"] = self._config
+        nowhere = {"trainer": {"default_root_dir": None}}  # checkpoints get moved and shared
+        stored = self._config and config.stack([self._config, nowhere])
+        saved.setdefault(checkpoint.SECTION, {})["config"] = stored
 
     def state_dict(self) -> dict[str, Any]:
         return {"best": self._best}

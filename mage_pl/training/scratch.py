@@ -1,13 +1,16 @@
 """A small random Llama and its tokenizer, for runs that download nothing.
 
-Checkpoints depend on the token ids and the template here: never change them.
+Checkpoints depend on the token ids, the template and the initial weights here: never change them.
 """
 
 from typing import Any
 
+import numpy as np
+import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import LlamaConfig, PreTrainedTokenizerFast
+from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
+from mage_pl.chance import derive
 from mage_pl.settings import ScratchSettings
 
 NAME = "scratch"
@@ -38,7 +41,17 @@ def config(settings: ScratchSettings, tokenizer: Any) -> Any:
         num_hidden_layers=settings.layers,
         num_attention_heads=settings.heads,
         max_position_embeddings=32768,
-        initializer_range=0.5 * settings.width**-0.5,
         bos_token_id=None,
         eos_token_id=tokenizer.eos_token_id,
     )
+
+
+def model(settings: ScratchSettings, config: Any) -> Any:
+    """The weights come from numpy's legacy generator, whose stream no release will change."""
+    built = LlamaForCausalLM(config)
+    for name, weight in built.named_parameters():
+        if weight.ndim == 2:
+            generator = np.random.RandomState(derive(settings.seed, name) % 2**32)
+            values = generator.normal(0, 0.5 * settings.width**-0.5, weight.shape)
+            weight.detach().copy_(torch.from_numpy(values))
+    return built
