@@ -14,12 +14,12 @@ def print_panel(name: str, panel: Mapping[str, Any]) -> None:
     console = Console(markup=False, highlight=False, soft_wrap=True)
     how = "exact, so each 95% interval is a point" if exact else "with 95% intervals"
     console.print(f"{name}: {panel['meta_episodes']} meta-episodes, {how}")
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=not exact)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for title in ("Episode", "Reward", "Memory blanked", "Success", "pass@k"):
         table.add_column(title, justify="right")
     for n, (row, blanked) in enumerate(zip(panel["episodes"], panel["no_memory"], strict=True), 1):
-        figures = (row["reward"], blanked["reward"], row["success"])
-        table.add_row(str(n), *(_figure(f, exact) for f in figures), f"{row['pass_at_k']:.3f}")
+        rewards = _figure(row["reward"], exact), _figure(blanked["reward"], exact)
+        table.add_row(str(n), *rewards, f"{row['success']['mean']:.3f}", f"{row['pass_at_k']:.3f}")
     console.print(table)
     if ceilings := panel.get("ceilings"):
         closed = panel["headroom_closed"]
