@@ -3,17 +3,20 @@
 extends: games/kuhn
 data:
   env: {seats: [0]}
-  groups: 96
+  groups: 192
   group_size: 8
-  validation: {tasks: 4096, temperature: 0}
+  validation: {tasks: 8192, temperature: 0}
 model:
   policy:
     name: scratch
     lora: null
     scratch:
-      words: ["Your card: Jack\n", "Your card: Queen\n", "Your card: King\n", "This episode:\n",
-              "Episode 1: ", "Episode 2: ", "You: check", "You: bet", "You: fold", "You: call",
-              "\nThey bet\n", "\nThey check. ", "\nThey call. ", "\nThey fold. ",
+      # A token for each phrase: byte by byte, two layers are slow to find a card among the rules.
+      words: ["Kuhn poker. Each player antes a chip and gets a Jack, Queen or King. You check or bet one chip; facing a bet, you fold or call. The higher card wins.\n\n",
+              "Episode 1: ", "\nEpisode 2: ", "\nThis episode:\n", "This episode:\n",
+              "Your card: Jack", "Your card: Queen", "Your card: King",
+              "\nYou: check", "\nYou: bet", "\nYou: fold", "\nYou: call",
+              "\nThey bet", "\nThey check. ", "\nThey call. ", "\nThey fold. ",
               "You won 1", "You won 2", "You lost 1", "You lost 2",
               " against the Jack", " against the Queen", " against the King", check, bet, fold, call]
   rollout:
@@ -21,11 +24,11 @@ model:
     action: {format: choice}
     list_actions: false
   memory: transcripts
-  objective: {name: differential, gamma_step: 1.0, gamma_episode: 0.6}
+  objective: {name: differential, gamma_step: 1.0, gamma_episode: 0.8}
   normalizer: {name: gigpo, anchors: per_episode, score_weight: 0}
   loss:
     entropy: 0
-    uniform_kl: [[0, 0.6], [300, 0.05]]
+    uniform_kl: [[0, 0.5], [200, 0.15], [300, 0.03]]
   optimizer:
     lr: [[0, 3.0e-4], [10, 2.0e-3], [300, 3.0e-4]]
     betas: [0.9, 0.99]

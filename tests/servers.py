@@ -1,6 +1,7 @@
 """Servers on loopback: one that speaks vLLM's protocol over a real model, and a scripted one."""
 
 import json
+import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -32,6 +33,10 @@ def serving(answer):
 
     class Server(ThreadingHTTPServer):
         request_queue_size = 128
+
+        def handle_error(self, *args):
+            if not isinstance(sys.exception(), ConnectionError):  # a client may give up
+                super().handle_error(*args)
 
     with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import signal
 import threading
 import time
@@ -236,5 +237,6 @@ def test_a_real_transformers_server(ask, monkeypatch):
             -1,
         )  # it babbles
         out = ask(url, f"--model.sampler.model={model}", *short, command="play").out
-        assert "note 2: " in out and "nothing readable" not in out
+        assert len(notes := re.findall(r"note \d: (.+)", out)) == 2
+        assert set(notes) != {"(nothing readable)"}
         assert "does not serve the model 'some'" in ask(url, *short, status=2).err

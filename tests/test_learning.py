@@ -3,18 +3,35 @@
 import json
 from pathlib import Path
 
+from mage_plugins.envs.kuhn import Kuhn
+
+# A token for each phrase: byte by byte, two layers are slow to find the card among the rules.
+WORDS = [Kuhn().rules(None) + "\n\n", "This episode:\nYour card: ", "Jack", "Queen", "King"]
+WORDS += [f"Note {n}: {note}\n" for n in (1, 2) for note in Kuhn.notes]
+WORDS += [
+    "\nYou: ",
+    "\nThey ",
+    ". You ",
+    " against the ",
+    "check",
+    "bet",
+    "fold",
+    "call",
+    *Kuhn.notes,
+]
 RECIPE = {
     "extends": "kuhn_tiny",
     "data": {"env": {"seats": [0]}, "groups": 48},
     "model": {
+        "policy": {"scratch": {"words": WORDS}},
         "objective": {"gamma_step": 1},
         "normalizer": {"anchors": "per_episode", "score_weight": 0},
-        "warm_start": {"steps": 40, "lr": 3e-3},
-        "loss": {"entropy": 0, "uniform_kl": [[0, 1.2], [70, 0.3]], "explore": "actions"},
+        "warm_start": {"steps": 40, "lr": 1e-3},
+        "loss": {"entropy": 0, "uniform_kl": [[20, 1.0], [50, 0.1]], "explore": "actions"},
         "optimizer": {"lr": 1e-3},
     },
     "run": {"checkpoint_every": 100, "rollouts_every": 0},
-    "trainer": {"max_steps": 70, "limit_val_batches": 0, "default_root_dir": "run"},
+    "trainer": {"max_steps": 60, "limit_val_batches": 0, "default_root_dir": "run"},
 }
 
 
