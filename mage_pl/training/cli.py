@@ -54,7 +54,7 @@ _EPILOG = (
 def run(args: Sequence[str]) -> None:
     hardware.reuse_freed_memory()
     gc.freeze()  # else each full collection in a rollout walks all that torch imported
-    quieten()
+    _quieten()
     MageCLI(args)
 
 
@@ -231,7 +231,7 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def quieten() -> None:
+def _quieten() -> None:
     """Hide the libraries' banners, and advice that does not apply here."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
