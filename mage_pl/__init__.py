@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any
 from mage_pl.chance import Chance
 from mage_pl.errors import ConfigError, RunError, require_positive, require_range
 from mage_pl.interfaces import (
+    Arena,
     Curriculum,
+    Draw,
     Environment,
     Memory,
     Normalizer,
     Objective,
     Opponent,
+    Part,
     Play,
     Player,
     Population,
@@ -43,6 +46,7 @@ from mage_pl.types import (
     Reply,
     Request,
     Split,
+    Step,
     Task,
     Turn,
 )
@@ -54,11 +58,13 @@ if TYPE_CHECKING:
     from mage_pl.training.run_folder import RunFolder
 
 __all__ = [
+    "Arena",
     "Ceilings",
     "Chance",
     "Completion",
     "ConfigError",
     "Curriculum",
+    "Draw",
     "Environment",
     "Episode",
     "Group",
@@ -76,6 +82,7 @@ __all__ = [
     "OptimizerSettings",
     "Outcome",
     "PanelSettings",
+    "Part",
     "Play",
     "Player",
     "PolicySettings",
@@ -89,6 +96,7 @@ __all__ = [
     "Sampler",
     "ScratchSettings",
     "Split",
+    "Step",
     "Task",
     "Turn",
     "WarmStartSettings",

@@ -3,11 +3,12 @@
 from dataclasses import replace
 from typing import Protocol
 
+from mage_pl import replies
 from mage_pl.chance import Chance
 from mage_pl.chat import Chat, Encoded
 from mage_pl.errors import ConfigError
 from mage_pl.interfaces import Sampler
-from mage_pl.meta_episode import Ask
+from mage_pl.mind import Ask
 from mage_pl.types import Completion, Reply, Request, Tokens
 
 _CHARACTERS_PER_TOKEN = 3
@@ -67,11 +68,9 @@ class TextAgent:
     def submit(self, key: int, ask: Ask) -> None:
         most = len(ask.prompt.memory)
         dropped = next((n for n in range(most) if len(ask.prompt.text(n)) <= self._limit), most)
-        text = ask.prompt.text(dropped)
-        self._waiting[key] = Reply(prompt=text, memos_dropped=dropped)
-        self._sampler.submit(
-            Request(key, (), ask.seed, ask.form.max_tokens, frozenset(), (), *self._decoding, text)
-        )
+        self._waiting[key] = Reply(prompt=ask.prompt.text(dropped), memos_dropped=dropped)
+        request = Request(key, (), ask.seed, ask.form.max_tokens, frozenset(), (), *self._decoding)
+        self._sampler.submit(replace(request, messages=ask.prompt.messages(dropped)))
 
     def poll(self) -> list[tuple[int, Reply]]:
         return [
@@ -100,12 +99,12 @@ class Teacher:
     def _move(self, ask: Ask) -> Reply:
         if not ask.legal:
             raise ConfigError("a warm start needs an environment that lists its legal actions")
-        move = Chance(ask.seed).choice(ask.legal)
-        return Reply(f"<action>{move}</action>" if ask.form.format == "tagged" else move)
+        return Reply(replies.written(Chance(ask.seed).choice(ask.legal), ask.form.format, "action"))
 
     def _reflect(self, ask: Ask) -> Reply:
-        assert ask.seen is not None
-        text = f"<remark>{ask.seen.text}</remark>" if ask.form.format == "tagged" else ask.seen.text
+        if ask.seen is None:  # a memory's own question
+            return Reply()
+        text = replies.written(ask.seen.text, ask.form.format, "remark")
         if ask.form.format == "choice":
             if ask.seen.note not in ask.legal:  # such as an episode that ran out of turns
                 return Reply()

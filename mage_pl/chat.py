@@ -2,13 +2,13 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from mage_pl.errors import ConfigError
-from mage_pl.prompts import Prompt
+from mage_pl.prompts import Prompt, roles
 from mage_pl.types import Tokens
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ class Chat:
 
     def _fit(self, prompt: Prompt) -> Encoded:
         for dropped in range(len(prompt.memory) + 1):
-            encoded = Encoded(*self._template(prompt.text(dropped)), dropped)
+            encoded = Encoded(*self._template(prompt.messages(dropped)), dropped)
             if len(encoded.ids) <= self._limit:
                 return encoded
         if not self._warned:
@@ -70,22 +70,25 @@ class Chat:
             )
         return encoded
 
-    def _template(self, content: str) -> tuple[str, Tokens]:
-        text = self._render(content)
-        if not self._special.search(content):
+    def _template(self, messages: Sequence[str]) -> tuple[str, Tokens]:
+        if not any(map(self._special.search, messages)):
+            text = self._render(messages)
             return text, self._encode(text)
-        # What looks like a special token inside the content stays text.
-        before, _, after = self._render(_PLACEHOLDER).partition(_PLACEHOLDER)
-        ids = self._encode(before) + self._encode(content, as_text=True) + self._encode(after)
-        return before + content + after, ids
+        # What looks like a special token inside a message stays text.
+        text, *frames = self._render([_PLACEHOLDER] * len(messages)).split(_PLACEHOLDER)
+        ids = self._encode(text)
+        for message, frame in zip(messages, frames, strict=True):
+            text += message + frame
+            ids += self._encode(message, as_text=True) + self._encode(frame)
+        return text, ids
 
-    def _render(self, content: str) -> str:
+    def _render(self, messages: Sequence[str]) -> str:
         if not self._tokenizer.chat_template:
-            return f"{self._tokenizer.bos_token or ''}{content}\nAnswer:\n"
-        messages = [{"role": "user", "content": content}]
+            cued = (m + ("\n" if i % 2 else "\nAnswer:\n") for i, m in enumerate(messages))
+            return (self._tokenizer.bos_token or "") + "".join(cued)
         return str(
             self._tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, **self._options
+                roles(messages), tokenize=False, add_generation_prompt=True, **self._options
             )
         )
 
@@ -93,7 +96,7 @@ class Chat:
         """The special token with which the template closes a reply."""
         if not self._tokenizer.chat_template:
             return None
-        chat = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _PLACEHOLDER}]
+        chat = roles(["?", _PLACEHOLDER])
         text = self._tokenizer.apply_chat_template(chat, tokenize=False, **self._options)
         found = self._special.match(text.partition(_PLACEHOLDER)[2].lstrip())
         return special[found[0]] if found else None

@@ -1,8 +1,10 @@
 """The errors that the command line prints as one message, without a traceback."""
 
 import difflib
+import importlib
 import math
 from collections.abc import Iterable
+from typing import Any
 
 
 class ConfigError(ValueError):
@@ -19,6 +21,17 @@ def unknown(what: str, name: str, known: Iterable[str]) -> ConfigError:
     if near := difflib.get_close_matches(name.lower(), names, n=1):
         return ConfigError(f"unknown {what} '{name}'; did you mean '{near[0]}'?")
     return ConfigError(f"unknown {what} '{name}'; choose from: {', '.join(names) or '(none)'}")
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """A module that one of our extras installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ConfigError(
+            f"this needs the `{extra}` extra ({error}); "
+            f"in a clone of mage-pl, run: pip install '.[{extra}]'"
+        ) from error
 
 
 def require_range(owner: object, *fields: str, low: float = 0, high: float = math.inf) -> None:

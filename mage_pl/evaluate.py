@@ -78,7 +78,7 @@ def summarize(
         "episodes": episodes,
         "no_memory": _by_episode(blanked, exact),
     }
-    env = panel.tasks[0].env
+    env = panel.env
     if ceilings := env.ceilings(panel.opponents, settings.episodes, settings.start == "same"):
         values = {**ceilings.others, "no_memory": ceilings.no_memory, "best": ceilings.best}
         entry["ceilings"] = values = {name: round(v, _DIGITS) for name, v in values.items()}

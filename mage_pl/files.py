@@ -28,6 +28,12 @@ def read_text(path: Path) -> str:
     raise ConfigError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252")
 
 
+def cache_folder() -> Path:
+    """Where what can be computed again is kept between runs."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "mage-pl"
+    return Path(os.environ.get("MAGE_CACHE") or usual).expanduser()
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path`, sync, and rename: a reader finds the old file or the new, whole."""

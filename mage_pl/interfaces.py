@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import repeat
+from typing import Any, Protocol
 
 from mage_pl.chance import Chance
-from mage_pl.errors import ConfigError, require_range
+from mage_pl.errors import ConfigError, require_positive, require_range
 from mage_pl.settings import PolicySettings
 from mage_pl.types import (
     Ceilings,
@@ -27,11 +28,56 @@ from mage_pl.types import (
 Play = Generator[Observation, str, Outcome]
 
 
+class Arena(Protocol):
+    """Lets a population or a curriculum measure the agent as it is now.
+
+    Attributes:
+        env: The training environment.
+        step: The steps trained so far.
+    """
+
+    env: Environment
+    step: int
+
+    def chance(self, *names: int | str) -> Chance:
+        """Draws that depend on the run's seed, the step and these names."""
+
+    def play(self, tasks: Sequence[Task], size: int, episodes: int | None = None) -> list[Group]:
+        """Play each task `size` times, sampling as training does. Nothing is trained."""
+
+    def exact_rewards(self, tasks: Sequence[Task]) -> list[list[float]]:
+        """For each task, the greedy agent's mean reward by episode, over every chance event."""
+
+    def snapshot(self) -> Any:
+        """A copy of the trained weights, which a `state_dict` may hold."""
+
+    def frozen(self, snapshot: Any) -> Player:
+        """An opponent that plays as the agent did with those weights."""
+
+    def cached(self, key: str, measure: Callable[[], Any]) -> Any:
+        """What `measure` gives, as JSON, kept on disk for this key, model and way of playing."""
+
+
+class Draw(Protocol):
+    """Draws a training task; from another environment or other opponents, if given any."""
+
+    def __call__(
+        self, env: Environment | None = None, opponents: Sequence[Opponent] | None = None
+    ) -> Task: ...
+
+
 class Stateful:
     """A plugin that may learn from training. Its state is saved in every checkpoint."""
 
     def update(self, groups: Sequence[Group]) -> None:
         """See the groups of a finished step."""
+
+    def measure(self, arena: Arena) -> None:
+        """Called on every rank before the first step, and after each `update`."""
+
+    def metrics(self) -> dict[str, float]:
+        """Figures to plot after each step."""
+        return {}
 
     def state_dict(self) -> dict[str, Any]:
         """Numbers, strings, lists and dicts only: checkpoints are read without running code."""
@@ -50,6 +96,9 @@ class Environment(ABC):
         reward_scale: Training multiplies rewards by this. Reports do not.
         notes: What a constrained reflection may say.
         timeout: Seconds that a step may take. With it, steps run in threads.
+        takes_any_reply: `play` also receives actions that are not listed, and "" for a reply
+            that cannot be read. Else these use a turn and never reach it.
+        gives_hints: It shows the share `task.hint` of a solution.
     """
 
     max_turns: int = 10
@@ -57,6 +106,8 @@ class Environment(ABC):
     reward_scale: float = 1.0
     notes: tuple[str, ...] = ()
     timeout: float | None = None
+    takes_any_reply: bool = False
+    gives_hints: bool = False
 
     @abstractmethod
     def rules(self, task: Task) -> str:
@@ -67,16 +118,46 @@ class Environment(ABC):
         """One episode: yield an observation, receive an action, and at last return the outcome.
 
         Draw the initial state from `start`, which a group shares and a same start repeats. Draw
-        all else from `luck`. Where tasks are data, take them from the part for `task.split`.
+        all else from `luck`. With a `size`, the task is number `task.index` of `task.split`.
         """
 
+    def size(self, split: Split) -> int | None:
+        """The number of tasks in a split, where they are a fixed list that no other shares."""
+        return None
+
+    def prepare(self) -> None:
+        """Read data and import extras, or raise `ConfigError`. It runs before the model loads."""
+
+    def close(self) -> None:
+        """End any processes. The environment may be used again afterwards."""
+
+    def expert(self, task: Task, seen: Sequence[Sequence[Observation | Outcome]]) -> str | None:
+        """A good action, for `mage check`; `seen` is what each episode has shown so far."""
+        return None
+
+    def secrets(self, task: Task, start: Chance) -> Sequence[str]:
+        """For `mage check`: texts that the rules and the first observation must not contain."""
+        return ()
+
+    def mixed(self) -> Sequence[Part]:
+        """The environments that tasks are drawn from in place of this one, if it is a mix."""
+        return ()
+
     def check(self, opponents: Sequence[Opponent]) -> None:
-        """Raise `ConfigError` if a run cannot work. This is called before the model loads."""
+        """Raise `ConfigError` if these opponents do not suit it."""
 
     def ceilings(
         self, opponents: Sequence[Opponent], episodes: int, same_start: bool
     ) -> Ceilings | None:
         """The exact best rewards in the last episode, where they can be computed."""
+        return None
+
+    def pure_opponents(self, seat: int) -> Sequence[Player]:
+        """Every pure strategy against the agent in `seat`, where they are few enough to list."""
+        return ()
+
+    def value(self, seat: int) -> float | None:
+        """The reward of `seat` at equilibrium. With `pure_opponents`, it gives exploitability."""
         return None
 
     def person(
@@ -87,7 +168,14 @@ class Environment(ABC):
 
 
 class Player(ABC):
-    """How an opponent moves."""
+    """How an opponent moves.
+
+    Attributes:
+        reads: It is a language model. In place of calling `act`, the environment yields an
+            observation that is `for_opponent`.
+    """
+
+    reads: bool = False
 
     @abstractmethod
     def act(self, state: Any, luck: Chance) -> Any:
@@ -95,6 +183,17 @@ class Player(ABC):
 
     def finish(self, state: Any) -> None:
         """See the state in which an episode ended."""
+
+    def lineup(self) -> Iterator[Player]:
+        """Who plays each episode of one meta-episode. To remember, repeat a fresh copy."""
+        return repeat(self)
+
+    def mutated(self, chance: Chance) -> Player | None:
+        """A player that is a little different, if this kind has any."""
+        return None
+
+    def prepare(self) -> None:
+        """Read files, or raise `ConfigError`. It runs before the model loads."""
 
     def plays(self, game: str) -> bool:
         """Whether this player knows the game with that OpenSpiel name."""
@@ -113,6 +212,20 @@ class Opponent:
         require_range(self, "weight")
 
 
+@dataclass(frozen=True)
+class Part:
+    """An environment in a mix, with its opponents. One that is held out is only tested on."""
+
+    name: str
+    env: Environment
+    weight: float = 1.0
+    opponents: list[Opponent] = field(default_factory=list)
+    held_out: bool = False
+
+    def __post_init__(self) -> None:
+        require_positive(self, "weight")
+
+
 class Population(Stateful, ABC):
     """The opponents from which tasks draw."""
 
@@ -120,13 +233,29 @@ class Population(Stateful, ABC):
     def members(self, split: Split) -> Sequence[Opponent]:
         """The opponents, with their present weights. Only those for "train" may ever change."""
 
+    def check(self, env: Environment) -> None:
+        """Raise `ConfigError` if it cannot work with this environment."""
+
 
 class Curriculum(Stateful, ABC):
-    """Decides what is trained on. Validation and test tasks never pass through it."""
+    """Decides what is trained on. Validation and test tasks never pass through it.
+
+    Attributes:
+        max_redraws: How often a step may replace the groups that `keeps` refuses.
+    """
+
+    max_redraws: int = 0
 
     @abstractmethod
-    def choose(self, draw: Callable[[], Task], step: int) -> Task:
+    def choose(self, draw: Draw, step: int) -> Task:
         """One group's task. Each call of `draw` gives a new candidate, which may be altered."""
+
+    def keeps(self, group: Group) -> bool:
+        """Whether a group that was played is trained on."""
+        return True
+
+    def check(self, env: Environment, population: Population | None) -> None:
+        """Raise `ConfigError` if it cannot work with these."""
 
 
 class Memory(ABC):
@@ -134,13 +263,29 @@ class Memory(ABC):
 
     Attributes:
         reflects: Whether the agent writes a reflection between episodes.
+        chat: Each observation and reply is a chat message of its own.
     """
 
     reflects: bool = False
+    chat: bool = False
 
     @abstractmethod
     def recall(self, episodes: Sequence[Episode]) -> list[Memo]:
         """The entries, oldest first: a prompt that is too long loses them in this order."""
+
+    def retrieve(self, episodes: Sequence[Episode], observation: str) -> list[Memo] | None:
+        """The entries for one move, in place of `recall`'s, where they depend on what is seen."""
+        return None
+
+    def digest(self, episodes: Sequence[Episode]) -> Generator[str, str, None]:
+        """Between episodes, after any reflection: yield prompts, and receive the model's replies.
+
+        One instance serves all meta-episodes: keep the results in the last episode's `kept`.
+        """
+        yield from ()
+
+    def prepare(self) -> None:
+        """Import extras, or raise `ConfigError`. It runs before the model loads."""
 
 
 class Objective(ABC):
@@ -157,6 +302,10 @@ class Objective(ABC):
 
 class Normalizer(Stateful, ABC):
     """Compares the members of a group."""
+
+    def key(self, meta: MetaEpisode, group: int) -> Hashable:
+        """A step's meta-episodes with equal keys reach `advantages` together, as one group."""
+        return group
 
     @abstractmethod
     def advantages(self, group: Group) -> list[list[float]]:

@@ -1,129 +1,129 @@
 """The meta-episode loop: play, reflect, play again. It deals in text, and knows no model."""
 
-import math
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 
-from mage_pl import prompts, replies
 from mage_pl.chance import Chance, derive
-from mage_pl.interfaces import Memory
-from mage_pl.settings import ReplySettings, RolloutSettings
-from mage_pl.types import Episode, Kind, Memo, MetaEpisode, Observation, Outcome, Reply, Task, Turn
-
-
-@dataclass(frozen=True)
-class Ask:
-    """A turn that waits for its reply. `seen` is the end that a reflection looks back on."""
-
-    kind: Kind
-    prompt: prompts.Prompt
-    form: ReplySettings
-    legal: tuple[str, ...]
-    seed: int
-    seen: Outcome | None = None
-
+from mage_pl.interfaces import Memory, Play
+from mage_pl.mind import Ask, Mind
+from mage_pl.settings import RolloutSettings
+from mage_pl.types import MetaEpisode, Observation, Outcome, Reply, Task
 
 Playing = Generator[Ask, Reply, MetaEpisode]
 
 
 @dataclass(frozen=True)
 class Match:
-    """One meta-episode, yet to be played. With `blank`, memory keeps its titles and no text."""
+    """One meta-episode, yet to be played.
+
+    Attributes:
+        blank: A control: memory keeps its titles and no text.
+        donors: A control: one of these tasks is played first, drawn by its opponent's weight,
+            and what it left in memory is shown in place of this one's.
+    """
 
     task: Task
     member: int
     settings: RolloutSettings
     memory: Memory
     blank: bool = False
+    donors: Sequence[Task] = ()
     chance: Callable[[int], Chance] = Chance
 
     def play(self) -> Playing:
         """Yield each turn's question, receive its reply, and return all that happened."""
-        meta = MetaEpisode(self.task)
-        while True:
-            memos = self._recall(meta.episodes)
-            episode, outcome = yield from self._episode(meta, memos)
-            meta.episodes.append(episode)
-            if len(meta.episodes) == self.settings.episodes:
-                return meta
-            if episode.success and self.settings.stop_on_success:
-                return meta
-            if self.memory.reflects and not self.blank:
-                ask = self._ask(meta, "reflect", memos, [episode.transcript], outcome)
-                reply = yield ask
-                reflection = replies.read_reflection(reply.text, ask.form.format)
-                self._record(meta, ask, reply, "reflect", invalid=reflection is None)
-                episode.reflection = reflection or ""
+        agent = self._mind(self.task)
+        if self.donors:
+            weights = [task.opponent.weight if task.opponent else 1.0 for task in self.donors]
+            donor = self.chance(derive(self.task.seed, "donor")).choice(self.donors, weights)
+            agent.borrowed = (yield from self._play(self._mind(donor), donor=True)).episodes
+        return (yield from self._play(agent))
+
+    def _play(self, agent: Mind, *, donor: bool = False) -> Playing:
+        task = agent.meta.task
+        lineup = task.opponent.player.lineup() if task.opponent else None
+        rivals: dict[int, Mind] = {}
+        for number in count():
+            if donor and number == self.settings.episodes - 1:  # nobody would read the last
+                break
+            today, rival = task, None
+            if task.opponent and lineup:
+                player = next(lineup)
+                if player is not task.opponent.player:
+                    today = replace(task, opponent=replace(task.opponent, player=player))
+                if player.reads:
+                    rival = rivals.setdefault(id(player), self._rival(today))
+            deal = 0 if self.settings.start == "same" else number
+            start = self.chance(derive(task.seed, "start", deal))
+            luck = self.chance(derive(task.seed, "donor" if donor else "luck", self.member, number))
+            with closing(task.env.play(today, start, luck)) as game:
+                outcome = yield from self._episode(game, agent, rival)
+            if self._is_over(agent, outcome):
+                break
+            yield from agent.reflect()
+            if rival:
+                yield from rival.reflect()
+        return agent.meta
 
     def _episode(
-        self, meta: MetaEpisode, memos: tuple[Memo, ...]
-    ) -> Generator[Ask, Reply, tuple[Episode, Outcome]]:
-        env, number, first_turn = self.task.env, len(meta.episodes), len(meta.turns)
-        deal = 0 if self.settings.start == "same" else number
-        start = self.chance(derive(self.task.seed, "start", deal))
-        luck = self.chance(derive(self.task.seed, "luck", self.member, number))
-        with closing(env.play(self.task, start, luck)) as game:
-            seen: Observation | Outcome = next(game)
-            lines = [seen.text]
-            while isinstance(seen, Observation):
-                ask = self._ask(meta, "act", memos, lines, seen)
-                reply = yield ask
-                action = replies.read_action(reply.text, ask.form.format, seen.actions)
-                anchor = seen.text if seen.anchor is None else seen.anchor
-                if action is None:
-                    turn = self._record(meta, ask, reply, anchor, invalid=True)
-                    lines.append("You gave no valid move.")
-                else:
-                    try:
-                        seen = game.send(action)
-                    except StopIteration as end:
-                        seen = end.value
-                    refused = isinstance(seen, Observation) and bool(seen.invalid)
-                    turn = self._record(meta, ask, reply, anchor, invalid=refused)
-                    turn.reward = float(seen.reward) * env.reward_scale
-                    lines += [f"You: {action}", seen.text]
-                if isinstance(seen, Observation) and len(meta.turns) - first_turn >= env.max_turns:
-                    seen = Outcome("You ran out of turns.", seen.forfeit, success=False)
-                    turn.reward += float(seen.reward) * env.reward_scale
-                    lines.append(seen.text)
-        reward = math.fsum(turn.reward for turn in meta.turns[first_turn:])
-        if not math.isfinite(reward):
-            raise ValueError(f"the environment paid a reward of {reward}")
-        return Episode("\n".join(lines), reward, bool(seen.success)), seen
-
-    def _recall(self, episodes: Sequence[Episode]) -> tuple[Memo, ...]:
-        memos = self.memory.recall(episodes)
-        return tuple(Memo(memo.title, "") for memo in memos) if self.blank else tuple(memos)
-
-    def _ask(
-        self,
-        meta: MetaEpisode,
-        kind: Kind,
-        memos: tuple[Memo, ...],
-        lines: Sequence[str],
-        seen: Observation | Outcome,
-    ) -> Ask:
+        self, game: Play, agent: Mind, rival: Mind | None
+    ) -> Generator[Ask, Reply, Outcome]:
         env = self.task.env
-        if isinstance(seen, Observation):
-            form, legal, outcome = self.settings.action, tuple(seen.actions), None
-        else:
-            form, outcome = self.settings.reflection, seen
-            legal = tuple(env.notes) if form.format == "choice" else ()
-        listed = legal if self.settings.list_actions else ()
-        present = prompts.present(lines, kind, form.format, listed)
-        # Counted within the kind, so that the blanked control, with no reflections, draws alike.
-        seed = derive(self.task.seed, self.member, kind, sum(t.kind == kind for t in meta.turns))
-        prompt = prompts.Prompt(env.rules(self.task), memos, present)
-        return Ask(kind, prompt, form, legal, seed, outcome)
+        limit = min(env.max_turns, (self._total_turns or agent.moves + env.max_turns) - agent.moves)
+        for mind in filter(None, (agent, rival)):
+            mind.begin()
+        seen = _send(game, None)
+        while isinstance(seen, Observation):
+            if seen.for_opponent:
+                assert rival, "only an opponent that `reads` can be shown an observation"
+                rival.see(seen)
+                seen = _send(game, (yield from rival.act(seen)) or "")
+                continue
+            agent.see(seen)
+            action = None
+            while action is None and len(agent.steps) < limit:
+                action = yield from agent.act(seen)
+                if action is None and env.takes_any_reply:
+                    action = ""
+            ran_out = Outcome("You ran out of turns.", seen.forfeit, success=False)
+            seen = ran_out if action is None else _send(game, action)
+        agent.end(seen)
+        if rival:
+            rival.end(seen.opponent or Outcome("They ran out of turns.", 0.0, success=False))
+        return seen
 
-    def _record(
-        self, meta: MetaEpisode, ask: Ask, reply: Reply, anchor: str, *, invalid: bool
-    ) -> Turn:
-        penalty = self.settings.invalid_penalty if invalid else 0.0
-        if ask.form.format != "choice":
-            overlong = max(2 * len(reply.ids) / ask.form.max_tokens - 1, 0)
-            penalty += self.settings.length_penalty * overlong
-        turn = Turn(len(meta.episodes), ask.kind, anchor, reply, penalty=penalty, invalid=invalid)
-        meta.turns.append(turn)
-        return turn
+    def _is_over(self, agent: Mind, outcome: Outcome) -> bool:
+        if outcome.success and self.settings.stop_on_success:
+            return True
+        if self._total_turns:  # an episode may end before the agent's first move
+            return max(agent.moves, len(agent.meta.episodes)) >= self._total_turns
+        return len(agent.meta.episodes) == self.settings.episodes
+
+    @property
+    def _total_turns(self) -> int | None:
+        total = self.settings.total_turns
+        return self.settings.episodes * self.task.env.max_turns if total == "auto" else total
+
+    def _mind(self, task: Task) -> Mind:
+        return Mind(MetaEpisode(task), self.member, self.settings, self.memory, self.blank)
+
+    def _rival(self, task: Task) -> Mind:
+        """A model in the other seat. It plays as the agent does, unless it has ways of its own."""
+        assert task.opponent is not None
+        player, meta = task.opponent.player, MetaEpisode(replace(task, seat=1 - task.seat))
+        settings, memory = getattr(player, "ways", None) or (self.settings, self.memory)
+        return Mind(meta, f"against {self.member}", settings, memory, speaker=player)
+
+
+def _send(game: Play, action: str | None) -> Observation | Outcome:
+    try:
+        seen = next(game) if action is None else game.send(action)
+    except StopIteration as end:
+        if not isinstance(end.value, Outcome):
+            raise TypeError(f"`play` must return an Outcome, not {end.value!r}") from None
+        return end.value
+    if not isinstance(seen, Observation):
+        raise TypeError(f"`play` must yield an Observation, not {seen!r}")
+    return seen

@@ -9,7 +9,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from mage_pl.agents import Agent
 from mage_pl.errors import ConfigError, RunError
 from mage_pl.interfaces import Memory
-from mage_pl.meta_episode import Ask, Match, Playing
+from mage_pl.meta_episode import Match, Playing
+from mage_pl.mind import Ask
 from mage_pl.settings import RolloutSettings
 from mage_pl.types import Group, MetaEpisode, Reply, Task
 

@@ -47,6 +47,12 @@ def read(hint: Any, value: Any, key: str) -> tuple[Any, Any]:
                 raise ConfigError(f"{key} must be a list, got {value!r}")
             pairs = [read(item, entry, f"{key}[{i}]") for i, entry in enumerate(value)]
             return [typed for typed, _ in pairs], [plain for _, plain in pairs]
+        if get_origin(option) is dict and _is_section(item := get_args(option)[1]):
+            if not isinstance(value, Mapping):
+                raise ConfigError(f"{key} must be a mapping, got {value!r}")
+            # A later layer removes an entry by setting it to null.
+            named = {n: read(item, v, f"{key}.{n}") for n, v in value.items() if v is not None}
+            return {n: pair[0] for n, pair in named.items()}, {n: p[1] for n, p in named.items()}
     try:
         typed = TypeAdapter(hint).validate_json(json.dumps(to_plain(value)), strict=True)
     except ValidationError:
@@ -72,6 +78,19 @@ def read_object(cls: type, values: Any, key: str) -> tuple[Any, dict[str, Any]]:
         typed[name], plain[name] = read(hints[name], value, f"{key}.{name}")
     try:
         return cls(**typed), plain
+    except ValueError as error:
+        raise ConfigError(f"{key}: {error}") from error
+
+
+def changed(original: Any, changes: Mapping[str, Any], key: str) -> Any:
+    """A copy of a plugin or of settings, with some fields read anew."""
+    known, hints = defaults(type(original)), get_type_hints(type(original))
+    for name in changes:
+        if name not in known:
+            raise ConfigError(f"{key}.{name}: {unknown('key', str(name), known)}")
+    typed = {name: read(hints[name], value, f"{key}.{name}")[0] for name, value in changes.items()}
+    try:
+        return dataclasses.replace(original, **typed)
     except ValueError as error:
         raise ConfigError(f"{key}: {error}") from error
 

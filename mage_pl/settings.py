@@ -9,7 +9,7 @@ from mage_pl.errors import ConfigError, require_positive, require_range
 
 # A constant, or [step, value] points joined by straight lines.
 Schedule = float | list[tuple[int, float]]
-ReplyFormat = Literal["tagged", "plain", "choice"]
+ReplyFormat = Literal["tagged", "boxed", "plain", "bare", "choice"]
 
 
 def value_at(schedule: Schedule, step: int) -> float:
@@ -109,8 +109,9 @@ class ReplySettings:
     """How the model answers one kind of turn.
 
     Args:
-        format: `tagged` is free reasoning and then a tag; `plain` is free text that is all
-            answer; `choice` is decoding constrained to the legal answers.
+        format: `tagged` is free reasoning and then a tag, and `boxed` the same with LaTeX's box;
+            `plain` is free text that is all answer, and `bare` the same with no instruction in
+            the prompt; `choice` is decoding constrained to the legal answers.
         max_tokens: A free reply is cut here.
     """
 
@@ -129,6 +130,8 @@ class RolloutSettings:
         episodes: Episodes in a meta-episode.
         start: Whether a later episode repeats the initial state, or draws a fresh one.
         stop_on_success: End a training meta-episode at its first win. Evaluation plays on.
+        total_turns: In training, restart until this many actions are used, however many episodes
+            that makes; `auto` is `episodes` times the turn limit. Evaluation plays `episodes`.
         action: The reply that moves.
         reflection: The reply between episodes.
         list_actions: End each prompt with the legal answers.
@@ -141,6 +144,7 @@ class RolloutSettings:
     episodes: int = 3
     start: Literal["same", "fresh"] = "same"
     stop_on_success: bool = False
+    total_turns: int | Literal["auto"] | None = None
     action: ReplySettings = field(default_factory=ReplySettings)
     reflection: ReplySettings = field(default_factory=ReplySettings)
     list_actions: bool = True
@@ -152,6 +156,8 @@ class RolloutSettings:
     def __post_init__(self) -> None:
         require_positive(self, "episodes", "temperature", "max_prompt_tokens")
         require_range(self, "invalid_penalty", "length_penalty")
+        if self.total_turns != "auto":
+            require_positive(self, "total_turns")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -241,7 +247,8 @@ class PanelSettings:
     """A fixed set of tasks to evaluate on.
 
     Args:
-        tasks: Meta-episodes to play.
+        tasks: Tasks to play. Where they are a fixed list, none is taken twice; null takes all.
+        samples: Meta-episodes on each task. More than one gives the unbiased pass@k.
         seed: Fixes the tasks and their draws. The run's seed has no part in them.
         temperature: Of sampling; 0 is greedy.
         top_p: Sample from the likeliest tokens that reach this probability.
@@ -250,7 +257,8 @@ class PanelSettings:
             weighted by their chances.
     """
 
-    tasks: int = 128
+    tasks: int | None = 128
+    samples: int = 1
     seed: int = 0
     temperature: float = 0.7
     top_p: float = 0.8
@@ -260,5 +268,5 @@ class PanelSettings:
     def __post_init__(self) -> None:
         require_range(self, "tasks", low=2)
         require_range(self, "temperature", "top_k")
-        require_positive(self, "top_p")
+        require_positive(self, "top_p", "samples")
         require_range(self, "top_p", high=1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from mage_pl.interfaces import Environment, Opponent
@@ -16,13 +16,22 @@ Tokens = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Task:
-    """What a group shares. The agent sees none of it, only what the environment writes."""
+    """What a group shares. The agent sees none of it, only what the environment writes.
+
+    Attributes:
+        index: Which of the split's tasks this is, where the environment has a `size`.
+        hint: The share of a solution to show. Only a curriculum sets it.
+        part: The name of its environment in a mix.
+    """
 
     env: Environment
     seed: int
     split: Split = "train"
     opponent: Opponent | None = None
     seat: int = 0
+    index: int = 0
+    hint: float = 0.0
+    part: str = ""
 
     @property
     def opponent_name(self) -> str:
@@ -40,6 +49,8 @@ class Observation:
         reward: Earned by the previous action.
         invalid: The previous action made no sense, and is to be penalized.
         forfeit: The reward for running out of turns here.
+        for_opponent: This is shown to an opponent that `reads`, and not to the agent. The answer
+            is its legal action, or "" if it gave none.
     """
 
     text: str
@@ -48,6 +59,7 @@ class Observation:
     reward: float = 0.0
     invalid: bool = False
     forfeit: float = 0.0
+    for_opponent: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,30 +72,57 @@ class Outcome:
         success: Whether the episode counts as won.
         note: The one of `Environment.notes` that restates `text`. A warm start teaches
             constrained reflections to choose it.
+        invalid: The last action made no sense, and is to be penalized.
+        metrics: Figures about the episode, which `mage test` averages. The agent never sees them.
+        opponent: The end as an opponent that `reads` sees it.
     """
 
     text: str
     reward: float
     success: bool
     note: str | None = None
+    invalid: bool = False
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    opponent: Outcome | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """One move of an episode: the observation's text, and the action, `None` if it was invalid."""
+
+    observation: str
+    action: str | None
 
 
 @dataclass
 class Episode:
-    """A finished episode, as the agent saw it. `reward` is on the scale that is trained on."""
+    """A finished episode, as the agent saw it. `reward` is on the scale that is trained on.
+
+    Attributes:
+        dialogue: For a memory that is a `chat`: each question and its reply, and then the end.
+        kept: Free for a memory's own use. It must be picklable.
+    """
 
     transcript: str
     reward: float
     success: bool
     reflection: str = ""
+    steps: list[Step] = field(default_factory=list)
+    dialogue: tuple[str, ...] = ()
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    kept: Any = None
 
 
 @dataclass(frozen=True)
 class Memo:
-    """One entry of memory in a prompt. The blanked control keeps the title and loses the text."""
+    """One entry of memory in a prompt. The blanked control keeps the title and loses the rest.
+
+    `dialogue` holds chat messages that go before the text: a question, its reply, and so on.
+    """
 
     title: str
     text: str
+    dialogue: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -111,6 +150,7 @@ class Turn:
     reward: float = 0.0
     penalty: float = 0.0
     invalid: bool = False
+    action: str | None = None
     score: float = 0.0
     return_: float = 0.0
     advantage: float = 0.0
@@ -152,7 +192,8 @@ class Ceilings:
 class Request:
     """What a sampler is asked. With `choices`, the reply must be exactly one of them.
 
-    A sampler that is `text_only` gets `text`, a user's message, in place of `prompt`.
+    A sampler that is `text_only` gets `messages` in place of `prompt`: the user's and the
+    model's in turn, with the user's first and last.
     """
 
     key: int
@@ -164,7 +205,7 @@ class Request:
     temperature: float = 1.0
     top_p: float = 1.0
     top_k: int = 0
-    text: str = ""
+    messages: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("secrets.randbits", lambda bits: 1)  # the deal of `mage play`
     before = dict(os.environ)
+    os.environ["MAGE_CACHE"] = str(tmp_path / "cache")
     yield
     os.environ.clear()
     os.environ.update(before)

@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass, field
 
 from mage_pl import Curriculum, Environment, Observation, Outcome
-from mage_plugins.populations import Pool
+from mage_plugins.populations.pool import Pool
 
 
 @dataclass

@@ -9,7 +9,7 @@ import torch
 from lightning import LightningModule
 from lightning.pytorch.loggers import TensorBoardLogger
 
-from mage_pl import compatibility, credit, evaluate, rollout
+from mage_pl import compatibility, credit, evaluate, rollout, tasks
 from mage_pl.agents import Agent, ModelAgent, Teacher, TextAgent
 from mage_pl.chance import derive
 from mage_pl.errors import ConfigError
@@ -115,8 +115,8 @@ class MageModule(LightningModule):
         updater, warm = self._updater(), self._warm_start
         optimizer, teach = updater.adamw(), partial(rollout.play, agent=Teacher(self.policy.chat))
         for step in range(warm.steps):
-            tasks = self._data._tasks(warm.tasks, "warm start", step)
-            groups = play_groups(tasks, 1, self._rollout, self._memory, teach)
+            drawn = self._data._tasks(warm.tasks, "warm start", step)
+            groups = play_groups(drawn, 1, self._rollout, self._memory, teach)
             # The teacher's moves have no tokens, so only its reflections are trained on.
             log = updater.update(updater.own_turns(groups), self._imitate, optimizer, warm.lr)
             for logger in self.loggers:
@@ -180,6 +180,8 @@ class MageModule(LightningModule):
         """Refuse what cannot work, before any weights are read."""
         parts = self._rollout, self._memory, self._sampler, self._warm_start
         compatibility.check(data.env, *parts, training=training)
+        tasks.prepare(data.env, data._opponents("train"), "train" if training else "test")
+        self._memory.prepare()
         self._sampler.check(self._policy_settings)
         if not self._sampler.text_only:
             self._source = self._source or loading.find(self._policy_settings)

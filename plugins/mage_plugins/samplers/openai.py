@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mage_pl import Completion, Request
+from mage_pl.prompts import roles
 from mage_plugins.samplers.server import Server
 
 
@@ -18,7 +19,7 @@ class OpenAI(Server):
     def _complete(self, request: Request) -> Completion:
         body = {
             "model": self.model,
-            "messages": [{"role": "user", "content": request.text}],
+            "messages": roles(request.messages),
             "max_tokens": request.max_tokens,
             "temperature": request.temperature,
             "top_p": request.top_p,

@@ -1,4 +1,4 @@
-"""The opponents from which tasks draw."""
+"""A fixed, weighted pool."""
 
 from collections import Counter
 from collections.abc import Sequence

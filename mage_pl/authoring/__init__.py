@@ -1,0 +1,1 @@
+"""For plugin authors: templates and contract checks."""

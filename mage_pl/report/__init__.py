@@ -1,0 +1,1 @@
+"""`mage report`: runs, as one offline page."""

@@ -1,0 +1,1 @@
+"""The opponents from which tasks draw."""
