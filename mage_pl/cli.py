@@ -21,13 +21,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     args = list(sys.argv[1:] if argv is None else argv)
     try:
-        if args and args[0] in _LIGHTNING_COMMANDS:
-            from mage_pl.training.cli import run
+        with registry.temporary_files():
+            if args and args[0] in _LIGHTNING_COMMANDS:
+                from mage_pl.training.cli import run
 
-            run(args)
-        else:
-            options = _parse(args)
-            options.run(options)
+                run(args)
+            else:
+                options = _parse(args)
+                options.run(options)
     except (ConfigError, RunError) as error:
         print(f"mage: error: {error}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1

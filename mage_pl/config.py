@@ -12,6 +12,7 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from mage_pl import registry
 from mage_pl.errors import ConfigError, unknown
 from mage_pl.files import read_text
 
@@ -32,9 +33,13 @@ _TEXT_FLAGS = {"ckpt_path", "trainer.default_root_dir", "model.policy.name"}
 
 @dataclass
 class CommandLine:
-    """The layers that a command line names, in order, and what it leaves to LightningCLI."""
+    """The layers that a command line names, in order, and what it leaves to LightningCLI.
+
+    `plugins` holds the files that `--plugin` and each layer's `plugins` named. They have been run.
+    """
 
     layers: list[Tree] = field(default_factory=list)
+    plugins: list[str] = field(default_factory=list)
     lightning_flags: list[str] = field(default_factory=list)
     first_config: str | None = None
     print_config: bool = False
@@ -55,11 +60,15 @@ def read_command_line(args: Sequence[str]) -> CommandLine:
         if key == "config":
             line.layers += load(text)
             line.first_config = line.first_config or Path(text).stem
+        elif key == "plugin":
+            flags.append({"plugins": [literal(text)]})
         elif _LIGHTNING_FLAG.fullmatch(key):
             line.lightning_flags.append(f"--{key}={text}")
         else:
             flags.append(_flag(key, text))
     line.layers += flags
+    paths = [path for layer in line.layers for path in _take_plugin_files(layer, Path())]
+    line.plugins = list(dict.fromkeys(str(registry.add_file(path)) for path in paths))
     return line
 
 
@@ -78,6 +87,8 @@ def load(name: str, _within: tuple[Path, ...] = ()) -> list[Tree]:
     if text.startswith(RUN_HEADER) and path.name == RUN_FILE and any(path.parent.glob("*.ckpt")):
         # The run may have been moved or copied since.
         tree = stack([tree, {"trainer": {"default_root_dir": literal(str(path.parent))}}])
+    if plugins := _take_plugin_files(tree, path.parent):
+        tree["plugins"] = literal(plugins)
     parents = tree.pop("extends", None) or []
     parents = parents if isinstance(parents, list) else [parents]
     return [layer for parent in parents for layer in load(str(parent), (*_within, path))] + [tree]
@@ -160,6 +171,17 @@ def _find(name: str, folder: Path) -> Path:
     if Path(name).suffix or path.is_dir():
         raise ConfigError(f"the config file {path} does not exist")
     raise unknown("config", name, known)
+
+
+def _take_plugin_files(layer: Tree, folder: Path) -> list[str]:
+    """Remove a layer's `plugins`, and give them as absolute paths."""
+    given = layer.pop("plugins", None)
+    if given is None:
+        return []
+    paths = resolve({"plugins": given if isinstance(given, list) else [given]})["plugins"]
+    if not all(isinstance(path, str) for path in paths):
+        raise ConfigError(f"plugins must be a list of Python files, got {given!r}")
+    return [str((folder / Path(path).expanduser()).absolute()) for path in paths]
 
 
 def _flag(key: str, text: str) -> Tree:
