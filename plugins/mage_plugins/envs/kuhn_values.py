@@ -14,6 +14,8 @@ from typing import NamedTuple
 from mage_plugins.players import KuhnTable
 
 MAX_HANDS = 5  # against mixed strategies, each further hand multiplies the beliefs
+_BELIEFS_PER_HAND = 10  # roughly that multiple
+_MAX_WORK = 50_000  # opponents times beliefs: about ten seconds for a seat
 _SHOWDOWN_STAKES = {(0, 0): 1, (1, 1): 2, (0, 1, 1): 2}
 _FOLDER = {(1, 0): 1, (0, 1, 0): 0}
 
@@ -27,6 +29,12 @@ class _World(NamedTuple):
 _Belief = dict[_World, float]
 _Moves = tuple[int, ...]
 _Choose = Callable[[Iterable[float]], float]
+
+
+def feasible(pool: Sequence[tuple[KuhnTable, float]], hands: int) -> bool:
+    """Up to 5 opponents for 5 hands, 50 for 4, 500 for 3, and so on."""
+    opponents = sum(weight > 0 for _, weight in pool)
+    return hands <= MAX_HANDS and opponents * _BELIEFS_PER_HAND ** (hands - 1) <= _MAX_WORK
 
 
 def exact_values(
