@@ -23,6 +23,7 @@ from mage_pl.interfaces import (
     Population,
     Sampler,
 )
+from mage_pl.rivals import Snapshot
 from mage_pl.settings import (
     LoraSettings,
     LossSettings,
@@ -52,6 +53,7 @@ from mage_pl.types import (
 )
 
 if TYPE_CHECKING:
+    from mage_pl.panels import NamedPanel
     from mage_pl.schema import plugin
     from mage_pl.training.data import MageData
     from mage_pl.training.module import MageModule
@@ -75,6 +77,7 @@ __all__ = [
     "Memo",
     "Memory",
     "MetaEpisode",
+    "NamedPanel",
     "Normalizer",
     "Objective",
     "Observation",
@@ -95,6 +98,7 @@ __all__ = [
     "RunFolder",
     "Sampler",
     "ScratchSettings",
+    "Snapshot",
     "Split",
     "Step",
     "Task",
@@ -108,6 +112,7 @@ __all__ = [
 # Imported on first use: Lightning alone takes seconds.
 _LAZY = {
     "plugin": "mage_pl.schema",
+    "NamedPanel": "mage_pl.panels",
     "MageData": "mage_pl.training.data",
     "MageModule": "mage_pl.training.module",
     "RunFolder": "mage_pl.training.run_folder",

@@ -1,5 +1,6 @@
 """Who answers a meta-episode's questions: a model through a sampler, or a warm start's teacher."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Protocol
 
@@ -80,6 +81,35 @@ class TextAgent:
             )
             for done in self._sampler.poll()
         ]
+
+
+class Greedy:
+    """Asks each distinct question once: with no sampling, its reply would be the same."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._known: dict[Hashable, Reply] = {}
+        self._asking: dict[Hashable, list[int]] = {}
+        self._questions: dict[int, Hashable] = {}
+        self._ready: list[tuple[int, Reply]] = []
+
+    def submit(self, key: int, ask: Ask) -> None:
+        question = ask.prompt, ask.form, ask.legal
+        if reply := self._known.get(question):
+            self._ready.append((key, reply))
+        elif waiting := self._asking.get(question):
+            waiting.append(key)
+        else:
+            self._asking[question], self._questions[key] = [key], question
+            self._agent.submit(key, ask)
+
+    def poll(self) -> list[tuple[int, Reply]]:
+        ready, self._ready = self._ready, []
+        for first, reply in () if ready else self._agent.poll():
+            question = self._questions.pop(first)
+            self._known[question] = reply
+            ready += [(key, reply) for key in self._asking.pop(question)]
+        return ready
 
 
 class Teacher:

@@ -1,13 +1,22 @@
 """From rewards to advantages: the objective scores each meta-episode, the normalizer compares."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Literal
 
 from mage_pl.interfaces import Normalizer, Objective
 from mage_pl.types import Group, Turn
 
 Discount = Literal["turn", "episode"]
+
+
+def regroup(groups: Sequence[Group], normalizer: Normalizer) -> list[Group]:
+    """A step's meta-episodes, as the normalizer wants to compare them."""
+    pools: dict[Hashable, Group] = {}
+    for number, group in enumerate(groups):
+        for meta in group.members:
+            pools.setdefault(normalizer.key(meta, number), Group(meta.task)).members.append(meta)
+    return list(pools.values())
 
 
 def assign(group: Group, objective: Objective, normalizer: Normalizer) -> None:

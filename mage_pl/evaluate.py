@@ -1,119 +1,127 @@
-"""Plays a fixed panel of tasks, and says how each episode went."""
+"""Plays a fixed panel of tasks, as it is or under a control."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from statistics import fmean, stdev
-from typing import Any
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import Literal
 
-from scipy import stats
-
-from mage_pl.chance import Branch
+from mage_pl.chance import Branch, derive
 from mage_pl.errors import ConfigError, RunError
-from mage_pl.interfaces import Memory
+from mage_pl.interfaces import Memory, Opponent
 from mage_pl.meta_episode import Match
 from mage_pl.rollout import PlayAll, report_failures
 from mage_pl.settings import RolloutSettings
-from mage_pl.tasks import Panel
-from mage_pl.types import MetaEpisode
+from mage_pl.tasks import Panel, parts
+from mage_pl.types import MetaEpisode, Task
 
 MAX_EXACT_BRANCHES = 100_000
-_DIGITS = 9  # of exact figures, so that two that are equal also compare as equal
+Control = Literal["no_memory", "swapped"]
 
 
 @dataclass(frozen=True)
 class Played:
-    """A panel's meta-episodes with their weights, and the number that failed."""
+    """Meta-episodes, each with its weight and its task's number; and how many failed."""
 
-    metas: list[MetaEpisode]
-    weights: list[float]
+    metas: list[MetaEpisode] = field(default_factory=list)
+    weights: list[float] = field(default_factory=list)
+    numbers: list[int] = field(default_factory=list)
     failed: int = 0
+
+    def add(self, meta: MetaEpisode, weight: float, number: int) -> None:
+        self.metas.append(meta)
+        self.weights.append(weight)
+        self.numbers.append(number)
+
+    def by_task(self) -> dict[int, "Played"]:
+        tasks: dict[int, Played] = {}
+        for row in zip(self.metas, self.weights, self.numbers, strict=True):
+            tasks.setdefault(row[2], Played()).add(*row)
+        return tasks
+
+
+def whole(settings: RolloutSettings, episodes: int | None = None) -> RolloutSettings:
+    """Evaluation plays every episode to its end, won or not."""
+    episodes = episodes or settings.episodes
+    return replace(settings, episodes=episodes, stop_on_success=False, total_turns=None)
 
 
 def play_panel(
-    panel: Panel, settings: RolloutSettings, memory: Memory, play: PlayAll, *, blank: bool = False
+    panel: Panel,
+    settings: RolloutSettings,
+    memory: Memory,
+    play: PlayAll,
+    control: Control | None = None,
 ) -> Played:
-    """Play every episode of every task, won or not."""
-    settings = replace(settings, stop_on_success=False)
-    matches = [Match(task, 0, settings, memory, blank) for task in panel.tasks]
+    settings, blank = whole(settings, panel.episodes), control == "no_memory"
+    samples = 1 if panel.settings.exact else panel.settings.samples
+    matches = [
+        Match(task, n, settings, memory, blank, donors(panel, task) if control == "swapped" else ())
+        for task in panel.tasks
+        for n in range(samples)
+    ]
     if panel.settings.exact:
-        return _play_every_branch(matches, panel.weights, play)
+        return play_every_branch(matches, panel.weights, play)
     results = play(matches)
     report_failures(results)
-    metas = [meta for meta in results if isinstance(meta, MetaEpisode)]
-    if len(metas) < 2:
-        raise RunError("too few meta-episodes finished to give an interval")
-    return Played(metas, [1.0] * len(metas), len(matches) - len(metas))
+    played = Played(failed=sum(isinstance(result, str) for result in results))
+    for index, result in enumerate(results):
+        if isinstance(result, MetaEpisode):
+            played.add(result, 1.0, index // samples)
+    return played
 
 
-def _play_every_branch(matches: Sequence[Match], weights: Sequence[float], play: PlayAll) -> Played:
-    played = Played([], [])
-    todo = [(match, weight, Branch()) for match, weight in zip(matches, weights, strict=True)]
+def donors(panel: Panel, task: Task) -> list[Task]:
+    """The same task against each other opponent; where there is none, another task."""
+    own = next(p.opponents for p in parts(panel.env, panel.opponents) if p.name == task.part)
+    for pool in (own, panel.others):
+        if others := [o for o in pool if o.name != task.opponent_name and o.weight > 0]:
+            return [replace(task, opponent=other) for other in others]
+    size = task.env.size(task.split) or 1
+    return [replace(task, seed=derive(task.seed, "another"), index=(task.index + 1) % size)]
+
+
+def exact_rewards(
+    tasks: Sequence[Task], settings: RolloutSettings, memory: Memory, play: PlayAll
+) -> list[list[float]]:
+    """For each task, the mean reward of each episode, in the environment's own units."""
+    matches = [Match(task, 0, settings, memory) for task in tasks]
+    played = play_every_branch(matches, [1.0] * len(tasks), play).by_task()
+    return [
+        [
+            fmean([m.episodes[n].reward for m in played[i].metas], played[i].weights)
+            / task.env.reward_scale
+            for n in range(settings.episodes)
+        ]
+        for i, task in enumerate(tasks)
+    ]
+
+
+def exploitability(
+    panel: Panel, settings: RolloutSettings, memory: Memory, play: PlayAll
+) -> float | None:
+    """How far a best response holds the first episode under the game's value, over the seats."""
+    env, losses = panel.env, []
+    for seat in env.seats:
+        value, players = env.value(seat), env.pure_opponents(seat)
+        if value is None or not players:
+            return None
+        tasks = [Task(env, 0, "test", Opponent("pure", player), seat) for player in players]
+        losses.append(value - min(exact_rewards(tasks, whole(settings, 1), memory, play))[0])
+    return fmean(losses)
+
+
+def play_every_branch(matches: Sequence[Match], weights: Sequence[float], play: PlayAll) -> Played:
+    played, todo = Played(), [(number, Branch()) for number in range(len(matches))]
     while todo:
         if len(played.metas) + len(todo) > MAX_EXACT_BRANCHES:
             raise ConfigError(
                 f"the exact panel has over {MAX_EXACT_BRANCHES:,} possible meta-episodes; "
                 "set its `exact` to false"
             )
-        results = play([replace(match, chance=branch.chance) for match, _, branch in todo])
-        for (_, weight, branch), result in zip(todo, results, strict=True):
+        results = play([replace(matches[number], chance=branch.chance) for number, branch in todo])
+        for (number, branch), result in zip(todo, results, strict=True):
             if isinstance(result, str):
                 raise RunError(f"an exact panel can leave nothing out, and one failed: {result}")
-            played.metas.append(result)
-            played.weights.append(weight * branch.probability)
-        todo = [(match, weight, fork) for match, weight, branch in todo for fork in branch.forks]
+            played.add(result, weights[number] * branch.probability, number)
+        todo = [(number, fork) for number, branch in todo for fork in branch.forks]
     return played
-
-
-def summarize(
-    panel: Panel, settings: RolloutSettings, played: Played, blanked: Played
-) -> dict[str, Any]:
-    """A panel's entry in `test.json`."""
-    exact = panel.settings.exact
-    episodes = _by_episode(played, exact)
-    entry: dict[str, Any] = {
-        "exact": exact,
-        "meta_episodes": len(played.metas),
-        "failed": played.failed + blanked.failed,
-        "episodes": episodes,
-        "no_memory": _by_episode(blanked, exact),
-    }
-    env = panel.env
-    if ceilings := env.ceilings(panel.opponents, settings.episodes, settings.start == "same"):
-        values = {**ceilings.others, "no_memory": ceilings.no_memory, "best": ceilings.best}
-        entry["ceilings"] = values = {name: round(v, _DIGITS) for name, v in values.items()}
-        headroom = values["best"] - values["no_memory"]
-        gained = episodes[-1]["reward"]["mean"] - values["no_memory"]
-        entry["headroom_closed"] = gained / headroom if headroom > 0 else None
-    return entry
-
-
-def _by_episode(played: Played, exact: bool) -> list[dict[str, Any]]:
-    rows = []
-    for n in range(len(played.metas[0].episodes)):
-        rewards = [m.episodes[n].reward / m.task.env.reward_scale for m in played.metas]
-        wins = [float(m.episodes[n].success) for m in played.metas]
-        passed = [float(any(e.success for e in m.episodes[: n + 1])) for m in played.metas]
-        rows.append(
-            {
-                "reward": _exact(rewards, played.weights) if exact else _student(rewards),
-                "success": _exact(wins, played.weights) if exact else _wilson(wins),
-                "pass_at_k": fmean(passed, played.weights),
-            }
-        )
-    return rows
-
-
-def _exact(values: Sequence[float], weights: Sequence[float]) -> dict[str, float]:
-    return dict.fromkeys(("mean", "low", "high"), round(fmean(values, weights), _DIGITS))
-
-
-def _student(values: Sequence[float]) -> dict[str, float]:
-    mean, count = fmean(values), len(values)
-    half = float(stats.t.ppf(0.975, count - 1)) * stdev(values) / math.sqrt(count)
-    return {"mean": mean, "low": mean - half, "high": mean + half}
-
-
-def _wilson(wins: Sequence[float]) -> dict[str, float]:
-    low, high = stats.binomtest(int(sum(wins)), len(wins)).proportion_ci(method="wilson")
-    return {"mean": fmean(wins), "low": float(low), "high": float(high)}

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from mage_pl.chance import Chance
 from mage_pl.errors import ConfigError, require_positive, require_range
-from mage_pl.settings import PolicySettings
+from mage_pl.settings import PolicySettings, RolloutSettings
 from mage_pl.types import (
     Ceilings,
     Completion,
@@ -33,14 +33,19 @@ class Arena(Protocol):
 
     Attributes:
         env: The training environment.
+        settings: How a meta-episode is played.
         step: The steps trained so far.
     """
 
     env: Environment
+    settings: RolloutSettings
     step: int
 
     def chance(self, *names: int | str) -> Chance:
         """Draws that depend on the run's seed, the step and these names."""
+
+    def tasks(self, count: int, opponent: Opponent | None = None) -> list[Task]:
+        """Training tasks that depend on the run's seed and the step; against `opponent`, if any."""
 
     def play(self, tasks: Sequence[Task], size: int, episodes: int | None = None) -> list[Group]:
         """Play each task `size` times, sampling as training does. Nothing is trained."""
@@ -48,11 +53,8 @@ class Arena(Protocol):
     def exact_rewards(self, tasks: Sequence[Task]) -> list[list[float]]:
         """For each task, the greedy agent's mean reward by episode, over every chance event."""
 
-    def snapshot(self) -> Any:
-        """A copy of the trained weights, which a `state_dict` may hold."""
-
-    def frozen(self, snapshot: Any) -> Player:
-        """An opponent that plays as the agent did with those weights."""
+    def snapshot(self) -> dict[str, Any]:
+        """A copy of the trained weights, for a `Snapshot` to play with and a state to hold."""
 
     def cached(self, key: str, measure: Callable[[], Any]) -> Any:
         """What `measure` gives, as JSON, kept on disk for this key, model and way of playing."""
@@ -73,7 +75,7 @@ class Stateful:
         """See the groups of a finished step."""
 
     def measure(self, arena: Arena) -> None:
-        """Called on every rank before the first step, and after each `update`."""
+        """Called on every rank before a run's first step, and after each `update`."""
 
     def metrics(self) -> dict[str, float]:
         """Figures to plot after each step."""

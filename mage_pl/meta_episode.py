@@ -8,6 +8,7 @@ from itertools import count
 from mage_pl.chance import Chance, derive
 from mage_pl.interfaces import Memory, Play
 from mage_pl.mind import Ask, Mind
+from mage_pl.rivals import Rival
 from mage_pl.settings import RolloutSettings
 from mage_pl.types import MetaEpisode, Observation, Outcome, Reply, Task
 
@@ -54,7 +55,7 @@ class Match:
                 if player is not task.opponent.player:
                     today = replace(task, opponent=replace(task.opponent, player=player))
                 if player.reads:
-                    rival = rivals.setdefault(id(player), self._rival(today))
+                    rival = rivals[id(player)] = rivals.get(id(player)) or self._rival(today)
             deal = 0 if self.settings.start == "same" else number
             start = self.chance(derive(task.seed, "start", deal))
             luck = self.chance(derive(task.seed, "donor" if donor else "luck", self.member, number))
@@ -113,7 +114,8 @@ class Match:
         """A model in the other seat. It plays as the agent does, unless it has ways of its own."""
         assert task.opponent is not None
         player, meta = task.opponent.player, MetaEpisode(replace(task, seat=1 - task.seat))
-        settings, memory = getattr(player, "ways", None) or (self.settings, self.memory)
+        ways = player.ways() if isinstance(player, Rival) else None
+        settings, memory = ways or (self.settings, self.memory)
         return Mind(meta, f"against {self.member}", settings, memory, speaker=player)
 
 

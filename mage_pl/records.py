@@ -18,8 +18,11 @@ def rollouts(step: int, groups: Sequence[Group]) -> str:
                 "version": ROLLOUTS_VERSION,
                 "step": step,
                 "group": number,
-                "opponent": group.task.opponent_name,
-                "seat": group.task.seat,
+                "opponent": meta.task.opponent_name,
+                "seat": meta.task.seat,
+                "environment": meta.task.part,
+                "index": meta.task.index,
+                "hint": meta.task.hint,
                 "successes": [episode.success for episode in meta.episodes],
                 "turns": [_turn(turn) for turn in meta.turns],
             }

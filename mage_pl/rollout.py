@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from itertools import groupby
 
 from mage_pl.agents import Agent
 from mage_pl.errors import ConfigError, RunError
@@ -15,6 +16,7 @@ from mage_pl.settings import RolloutSettings
 from mage_pl.types import Group, MetaEpisode, Reply, Task
 
 log = logging.getLogger(__name__)
+MAX_FAILURES_IN_A_ROW = 64
 _Step = Ask | MetaEpisode | Exception
 Results = list[MetaEpisode | str]  # for each match: what happened, or why it crashed or hung
 PlayAll = Callable[[Sequence[Match]], Results]
@@ -31,10 +33,15 @@ def play(matches: Sequence[Match], agent: Agent) -> Results:
 
 
 def play_groups(
-    tasks: Sequence[Task], size: int, settings: RolloutSettings, memory: Memory, play_all: PlayAll
+    tasks: Sequence[Task],
+    size: int,
+    settings: RolloutSettings,
+    memory: Memory,
+    play_all: PlayAll,
+    vary: Callable[[Task, int], Task] = lambda task, member: task,
 ) -> list[Group]:
-    """Play each task `size` times. Failures are counted and left out, unless there is no other."""
-    matches = [Match(task, member, settings, memory) for task in tasks for member in range(size)]
+    """Play each task `size` times. Failures are counted and left out, unless they are many."""
+    matches = [Match(vary(task, n), n, settings, memory) for task in tasks for n in range(size)]
     groups = [Group(task) for task in tasks]
     results = play_all(matches)
     report_failures(results)
@@ -50,6 +57,9 @@ def report_failures(results: Results) -> None:
     failures = [result for result in results if isinstance(result, str)]
     if len(failures) == len(results):
         raise RunError(f"every meta-episode failed; the first with {failures[0]}")
+    for failed, run in groupby(results, lambda result: isinstance(result, str)):
+        if failed and len(causes := list(run)) >= MAX_FAILURES_IN_A_ROW:
+            raise RunError(f"{len(causes)} meta-episodes in a row failed; one with {causes[0]}")
     if failures:
         log.warning(
             "Left out %d of %d meta-episodes; the first failed with %s",

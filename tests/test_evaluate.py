@@ -2,17 +2,19 @@ import pytest
 from helpers import CHOICE, Scripted, first_move, game, plain
 from toys import Doors, Flaky
 
-from mage_pl import PanelSettings, evaluate, tasks
+from mage_pl import PanelSettings, evaluate, summary, tasks
 from mage_plugins.memories import Reflections
+
+CONTROLS = ("no_memory", "swapped")
 
 
 def measure(env, pool, answer, settings, **panel):
     panel = tasks.panel(env, pool, "test", PanelSettings(**panel))
-    played, blanked = (
-        evaluate.play_panel(panel, settings, Reflections(), Scripted(answer).play, blank=blank)
-        for blank in (False, True)
+    played, *controls = (
+        evaluate.play_panel(panel, settings, Reflections(), Scripted(answer).play, control)
+        for control in (None, "no_memory", "swapped")
     )
-    return evaluate.summarize(panel, settings, played, blanked)
+    return summary.summarize(panel, settings, played, dict(zip(CONTROLS, controls, strict=True)))
 
 
 def means(rows, name="reward"):

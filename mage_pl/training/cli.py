@@ -110,6 +110,8 @@ class MageCLI(LightningCLI):
         flags = [f"--config={yaml.safe_dump(lightning)}", *line.lightning_flags]
         self.config = parser.parse_args([self._command, *flags])
         self._tree = tree | _dump(subparser, self.config[self._command])
+        if line.plugins:
+            self._tree["plugins"] = line.plugins
         if line.print_config:
             print(config.dump(self._tree), end="")
             sys.exit(0)
@@ -146,7 +148,7 @@ class MageCLI(LightningCLI):
         self._built["run"]._record(self._tree, saves_checkpoints=saves)
         if self._checkpoint and self.model._sampler.text_only:
             raise ConfigError(f"model.sampler plays a model of its own, not {self._checkpoint}")
-        self.model._check(self.datamodule, training=self._command == "fit")
+        self.model._check(self.datamodule, self._job)
         try:
             self.config_init = self.parser.instantiate(self.config)
             self.trainer = self.instantiate_trainer(**self._trainer_arguments())

@@ -13,6 +13,7 @@ from mage_pl.errors import RunError
 from mage_pl.training import checkpoint, resume
 from mage_pl.training.checkpoint import LAST
 from mage_pl.training.data import MageData
+from mage_pl.training.host import decoding
 from mage_pl.training.module import MageModule
 from mage_pl.training.signals import Stopped
 
@@ -66,7 +67,7 @@ class Job:
             )
         model.to(self.trainer.strategy.root_device)
         self._say_whose_weights()
-        with model._panel_agent(self.data.test) as agent:
+        with model._host().agent(*decoding(self.data.test)) as agent:
             terminal.play(task, model._rollout, model._memory, agent)
 
     def _evaluate(self, run: Callable[..., object]) -> None:

@@ -1,8 +1,8 @@
 """The DataModule: groups of tasks to train on, and the fixed panels."""
 
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,17 +13,32 @@ from mage_pl import tasks
 from mage_pl.chance import Chance, derive
 from mage_pl.errors import ConfigError, require_positive
 from mage_pl.interfaces import Curriculum, Environment, Opponent, Population
+from mage_pl.panels import NamedPanel, plans
 from mage_pl.schema import resolve
 from mage_pl.settings import PanelSettings
 from mage_pl.types import Split, Task
 
+_SPLITS: dict[str, tuple[Split, ...]] = {
+    "fit": ("train", "validation"),
+    "validate": ("validation",),
+    "test": ("test",),
+    "play": ("train",),
+}
+
 
 @dataclass(frozen=True)
 class Batch:
-    """A step's tasks. Each is played by a group of `group_size`."""
+    """A step's tasks. Each is played by `group_size`, who each draw from `mixed` if it has any."""
 
     tasks: list[Task]
     group_size: int
+    mixed: Sequence[Opponent] = ()
+
+    def vary(self, task: Task, member: int) -> Task:
+        if not self.mixed:
+            return task
+        chance = Chance(derive(task.seed, "opponent", member))
+        return replace(task, opponent=chance.choice(self.mixed, [o.weight for o in self.mixed]))
 
 
 class MageData(LightningDataModule):
@@ -36,7 +51,9 @@ class MageData(LightningDataModule):
         groups: Tasks in a step.
         group_size: Meta-episodes that share a task, an opponent and a seat.
         validation: The panel that picks `best.ckpt`.
-        test: The panel of `mage test`.
+        test: The panel of `mage test` that is called `in_domain`.
+        panels: Further panels of `mage test`, by name.
+        mix_opponents: Each member of a group draws its own opponent, as in the paper's ablation.
     """
 
     def __init__(
@@ -48,13 +65,15 @@ class MageData(LightningDataModule):
         group_size: int = 8,
         validation: PanelSettings = PanelSettings(),
         test: PanelSettings = PanelSettings(),
+        panels: dict[str, NamedPanel] | None = None,
+        mix_opponents: bool = False,
     ) -> None:
         super().__init__()
         self.env: Environment = resolve(Environment, env)
         self.population: Population | None = resolve(Population, population)
         self.curriculum: Curriculum = resolve(Curriculum, curriculum)
         self.groups, self.group_size = groups, group_size
-        self.validation, self.test = validation, test
+        self.validation, self.test, self.mix_opponents = validation, test, mix_opponents
         require_positive(self, "groups")
         if group_size < 2:
             raise ConfigError(
@@ -62,6 +81,13 @@ class MageData(LightningDataModule):
                 "advantages compare the members of a group"
             )
         self.env.check(self._opponents("train"))
+        if self.population:
+            self.population.check(self.env)
+        elif mix_opponents:
+            raise ConfigError("mix_opponents needs a population")
+        self.curriculum.check(self.env, self.population)
+        self._plans = plans(self.env, self._opponents("test"), test, panels or {})
+        self._used: dict[int, Environment] = {}
 
     @property
     def _seed(self) -> int:
@@ -73,33 +99,63 @@ class MageData(LightningDataModule):
         chance = Chance(derive(self._seed, *stream))
         return [self._draw(chance) for _ in range(count)]
 
-    def _batch(self, step: int) -> Batch:
-        chances = (Chance(derive(self._seed, "step", step, group)) for group in range(self.groups))
+    def _batch(self, step: int, redraw: int = 0, count: int | None = None) -> Batch:
+        first = redraw * self.groups
+        numbers = range(first, first + (count or self.groups))
+        chances = (Chance(derive(self._seed, "step", step, number)) for number in numbers)
         chosen = [self.curriculum.choose(partial(self._draw, chance), step) for chance in chances]
-        return Batch(chosen, self.group_size)
+        self._used |= {id(task.env): task.env for task in chosen}
+        return Batch(chosen, self.group_size, self._opponents("train") * self.mix_opponents)
+
+    def _prepare(self, stage: str) -> list[Environment]:
+        """Read the data that a command needs, and give the environments that it will play."""
+        sources = [(self.env, self._opponents("train" if stage == "fit" else "test"))]
+        if stage == "test":
+            sources = [(plan.env, plan.opponents) for plan in self._plans]
+        envs = [part.env for source in sources for part in tasks.parts(*source)]
+        self._used |= {id(env): env for env in envs}
+        for split in _SPLITS[stage]:
+            for env, opponents in sources:
+                tasks.prepare(env, opponents, split)
+        if stage != "play":
+            self._panels(stage == "test")
+        return envs
+
+    def teardown(self, stage: str) -> None:
+        for env in self._used.values():
+            env.close()
+
+    def on_exception(self, exception: BaseException) -> None:
+        self.teardown("")
 
     def train_dataloader(self) -> "_Steps":
         return _Steps(self)
 
     def val_dataloader(self) -> Iterable[tasks.Panel]:
-        return self._panel("validation", self.validation)
+        return DataLoader(self._panels(test=False), batch_size=None)
 
     def test_dataloader(self) -> Iterable[tasks.Panel]:
-        return self._panel("test", self.test)
+        return DataLoader(self._panels(test=True), batch_size=None)
 
     def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
         return batch  # it holds no tensors
 
-    def _panel(self, split: Split, settings: PanelSettings) -> Iterable[tasks.Panel]:
-        panel = tasks.panel(self.env, self._opponents(split), split, settings)
-        one_batch: Any = [panel]
-        return DataLoader(one_batch, batch_size=None)
+    def _panels(self, test: bool) -> Any:
+        if test:
+            return [plan.panel() for plan in self._plans]
+        return [tasks.panel(self.env, self._opponents("validation"), "validation", self.validation)]
 
     def _opponents(self, split: Split) -> list[Opponent]:
         return list(self.population.members(split)) if self.population else []
 
-    def _draw(self, chance: Chance) -> Task:
-        return tasks.draw(self.env, self._opponents("train"), "train", chance)
+    def _draw(
+        self,
+        chance: Chance,
+        env: Environment | None = None,
+        opponents: Sequence[Opponent] | None = None,
+    ) -> Task:
+        opponents = self._opponents("train") if opponents is None else opponents
+        return tasks.draw(env or self.env, opponents, "train", chance)
 
 
 class _Steps:

@@ -3,7 +3,7 @@
 import html
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from statistics import fmean
 
@@ -11,17 +11,20 @@ import torch
 from torchmetrics import MeanMetric
 
 from mage_pl.evaluate import Played
+from mage_pl.interfaces import Stateful
 from mage_pl.types import Group, MetaEpisode
 
 _MAX_TRANSCRIPT_CHARACTERS = 50_000
 
 
 def _outcomes(metas: Sequence[MetaEpisode], weights: Sequence[float]) -> dict[str, float]:
-    """Reward, success and pass@k by episode, over all opponents and against each."""
+    """Reward, success and pass@k by episode, in all, and by opponent and environment."""
     samples: dict[str, list[tuple[float, ...]]] = defaultdict(list)
     longest = max(len(meta.episodes) for meta in metas)
     for meta, weight in zip(metas, weights, strict=True):
-        passed = False
+        passed, task, views = False, meta.task, [""]
+        views += [f"_vs_{task.opponent_name}"] if task.opponent else []
+        views += [f"_in_{task.part}"] if task.part else []
         for n in range(longest):
             # After a win ended the meta-episode, an episode counts toward pass@k alone.
             reward = success = torch.nan
@@ -29,8 +32,8 @@ def _outcomes(metas: Sequence[MetaEpisode], weights: Sequence[float]) -> dict[st
                 reward = meta.episodes[n].reward / meta.task.env.reward_scale
                 success = meta.episodes[n].success
                 passed = passed or bool(success)
-            for against in ("", f"_vs_{meta.task.opponent_name}")[: 2 if meta.task.opponent else 1]:
-                samples[f"{against}/episode_{n + 1}"].append((reward, success, passed, weight))
+            for view in views:
+                samples[f"{view}/episode_{n + 1}"].append((reward, success, passed, weight))
     values, mean = {}, MeanMetric(nan_strategy="ignore", sync_on_compute=False)
     for key, rows in sorted(samples.items()):
         *columns, weighed = torch.tensor(rows, dtype=torch.float32).T
@@ -59,12 +62,22 @@ def of_panel(stage: str, played: Played) -> dict[str, float]:
     return {f"{stage}_{name}": value for name, value in values.items()}
 
 
-def of_step(groups: Sequence[Group], learned: dict[str, float]) -> dict[str, float]:
+def of_plugins(plugins: Mapping[str, Stateful]) -> dict[str, float]:
+    return {
+        f"{kind}/{k}": v for kind, plugin in plugins.items() for k, v in plugin.metrics().items()
+    }
+
+
+def of_step(
+    groups: Sequence[Group], trained: Sequence[Group], learned: dict[str, float]
+) -> dict[str, float]:
     metas = [meta for group in groups for meta in group.members]
     return {
         **_outcomes(metas, [1.0] * len(metas)),
         **_replies(metas),
         **{f"update/{name}": value for name, value in learned.items()},
+        "groups/played": len(groups),
+        "groups/trained": len(trained),
         "groups/no_signal": fmean(not group.has_signal for group in groups),
         "groups/failed_members": sum(len(group.failures) for group in groups),
     }

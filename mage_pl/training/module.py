@@ -1,7 +1,6 @@
 """The LightningModule. One step plays a batch of groups, assigns credit, and updates."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+import logging
 from functools import partial
 from typing import Any
 
@@ -9,8 +8,8 @@ import torch
 from lightning import LightningModule
 from lightning.pytorch.loggers import TensorBoardLogger
 
-from mage_pl import compatibility, credit, evaluate, rollout, tasks
-from mage_pl.agents import Agent, ModelAgent, Teacher, TextAgent
+from mage_pl import compatibility, credit, rollout
+from mage_pl.agents import Teacher
 from mage_pl.chance import derive
 from mage_pl.errors import ConfigError
 from mage_pl.interfaces import Memory, Normalizer, Objective, Sampler, Stateful
@@ -19,7 +18,6 @@ from mage_pl.schema import resolve, to_plain
 from mage_pl.settings import (
     LossSettings,
     OptimizerSettings,
-    PanelSettings,
     PolicySettings,
     RolloutSettings,
     WarmStartSettings,
@@ -27,15 +25,18 @@ from mage_pl.settings import (
 )
 from mage_pl.tasks import Panel
 from mage_pl.training import checkpoint, hardware, loading, metrics, sharding
+from mage_pl.training.arena import TrainingArena
 from mage_pl.training.batch import MicroBatch
 from mage_pl.training.data import Batch, MageData
+from mage_pl.training.host import Host
 from mage_pl.training.loss import Terms, imitation_loss
 from mage_pl.training.parallel import Ranks
 from mage_pl.training.policy import Policy
 from mage_pl.training.ppo import PPO
 from mage_pl.training.update import Updater
-from mage_pl.types import MetaEpisode
+from mage_pl.types import Group, MetaEpisode
 
+log = logging.getLogger(__name__)
 MONITOR = "val_reward/last_episode"
 _TRANSCRIPT_EVERY = 5
 
@@ -88,30 +89,58 @@ class MageModule(LightningModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
         step, timed, updater = self.global_step, metrics.Stopwatch(), self._updater()
-        temperature = self._rollout.temperature
-        with timed("rollout"), self._agent(temperature) as agent:
-            play = partial(updater.ranks.play, agent=agent)
-            groups = play_groups(batch.tasks, batch.group_size, self._rollout, self._memory, play)
+        with timed("rollout"):
+            played, groups = self._play(batch)
         with timed("credit"):
-            for group in groups:
+            for group in credit.regroup(groups, self._normalizer):
                 credit.assign(group, self._objective, self._normalizer)
         with timed("update"):
             minibatches = updater.minibatches(groups, derive(self._data._seed, "minibatches", step))
-            ppo = PPO(updater, self._loss, temperature, self._sampler.exact, step)
+            ppo = PPO(updater, self._loss, self._rollout.temperature, self._sampler.exact, step)
             learned = ppo.learn(minibatches, self.optimizers())
-        for plugin in self._stateful().values():
-            plugin.update(groups)
+        with timed("plugins"):
+            for plugin in self._stateful().values():
+                plugin.update(played)
+            self._let_plugins_measure()
 
-        self._log(metrics.of_step(groups, learned) | timed.report(groups))
+        values = metrics.of_step(played, groups, learned) | metrics.of_plugins(self._stateful())
+        self._log(values | timed.report(played))
         if step % _TRANSCRIPT_EVERY == 0:
-            self._log_transcript("transcript", next(g.members[0] for g in groups if g.members))
+            self._log_transcript("transcript", next(g.members[0] for g in played if g.members))
         self._trained_steps = step + 1
         return {"groups": groups}
 
+    def _play(self, batch: Batch) -> tuple[list[Group], list[Group]]:
+        """All groups that were played, and those to train on: what the curriculum keeps."""
+        data, host, wanted = self._data, self._host(), len(batch.tasks)
+        played: list[Group] = []
+        with host.playing(self._rollout.temperature) as play:
+            for redraw in range(data.curriculum.max_redraws + 1):
+                kept = [group for group in played if data.curriculum.keeps(group)]
+                if len(kept) >= wanted:
+                    break
+                if redraw:  # as many as should fill the batch, at the rate so far
+                    count = -((len(kept) - wanted) * len(played) // max(len(kept), 1))
+                    batch = data._batch(self.global_step, redraw, min(count, wanted))
+                played += host.groups(batch.tasks, batch.group_size, play, batch.vary)
+        kept = [group for group in played if data.curriculum.keeps(group)][:wanted]
+        if len(kept) < wanted and self.trainer.is_global_zero:
+            log.warning(
+                "Step %d goes on with %d of %d groups: the curriculum dropped the other %d played.",
+                *(self.global_step + 1, len(kept), wanted, len(played) - len(kept)),
+            )
+        return played, kept
+
+    def _let_plugins_measure(self) -> None:
+        arena = TrainingArena(self._host(), self._data, self.global_step, self._policy_settings)
+        for plugin in self._stateful().values():
+            plugin.measure(arena)
+
     def on_train_start(self) -> None:
-        """The warm start. No checkpoint precedes it, so a resumed run has had it."""
+        """What precedes the first step. No checkpoint does, so a resumed run has had it."""
         if self.global_step:
             return
+        self._let_plugins_measure()
         updater, warm = self._updater(), self._warm_start
         optimizer, teach = updater.adamw(), partial(rollout.play, agent=Teacher(self.policy.chat))
         for step in range(warm.steps):
@@ -134,60 +163,37 @@ class MageModule(LightningModule):
     # Evaluation
 
     def validation_step(self, panel: Panel, batch_idx: int) -> None:
-        played = self._play_panel(panel)
+        host = self._host()
+        played = host.panel(panel)
         values = metrics.of_panel("val", played)
         self._log(values | {MONITOR: values[f"val_reward/episode_{self._rollout.episodes}"]})
         self._log_transcript("val_transcript", played.metas[0])
         if self.trainer.state.fn == "validate":
-            self._summarize("validation", panel, played)
+            self.results = {"validation": host.summary(panel, played)}
+
+    def on_test_start(self) -> None:
+        self.results = {}
 
     def test_step(self, panel: Panel, batch_idx: int) -> None:
-        played = self._play_panel(panel)
-        self._log(metrics.of_panel("test", played))
-        self._summarize("in_domain", panel, played)
-
-    def _summarize(self, name: str, panel: Panel, played: evaluate.Played) -> None:
-        blanked = self._play_panel(panel, blank=True)
-        self.results = {name: evaluate.summarize(panel, self._rollout, played, blanked)}
-
-    def _play_panel(self, panel: Panel, *, blank: bool = False) -> evaluate.Played:
-        # A branch finds its forks by being played, so each rank plays all of an exact panel.
-        shared = rollout.play if panel.settings.exact else Ranks(self.trainer).play
-        with self._panel_agent(panel.settings) as agent:
-            play = partial(shared, agent=agent)
-            return evaluate.play_panel(panel, self._rollout, self._memory, play, blank=blank)
-
-    def _panel_agent(self, panel: PanelSettings) -> AbstractContextManager[Agent]:
-        return self._agent(0 if panel.exact else panel.temperature, panel.top_p, panel.top_k)
-
-    @contextmanager
-    def _agent(self, temperature: float, top_p: float = 1.0, top_k: int = 0) -> Iterator[Agent]:
-        """An agent with the present weights."""
-        sampler, decoding = self._sampler, (temperature, top_p, top_k)
-        try:
-            if sampler.text_only:
-                sampler.load(None)
-                yield TextAgent(self._rollout.max_prompt_tokens, sampler, *decoding)
-            else:
-                sampler.load(self.policy)
-                yield ModelAgent(self.policy.chat, sampler, *decoding)
-        finally:
-            sampler.unload()
+        host = self._host()
+        played = host.panel(panel)
+        self._log(metrics.of_panel(f"test_{panel.name}" if batch_idx else "test", played))
+        self.results[panel.name] = host.summary(panel, played)
 
     # Setting up
 
-    def _check(self, data: MageData, *, training: bool) -> None:
+    def _check(self, data: MageData, stage: str) -> None:
         """Refuse what cannot work, before any weights are read."""
         parts = self._rollout, self._memory, self._sampler, self._warm_start
-        compatibility.check(data.env, *parts, training=training)
-        tasks.prepare(data.env, data._opponents("train"), "train" if training else "test")
+        for env in data._prepare(stage):
+            compatibility.check(env, *parts, training=stage == "fit")
         self._memory.prepare()
         self._sampler.check(self._policy_settings)
         if not self._sampler.text_only:
             self._source = self._source or loading.find(self._policy_settings)
 
     def setup(self, stage: str) -> None:
-        self._check(self._data, training=stage == "fit")
+        self._check(self._data, stage)
 
     def configure_model(self) -> None:
         self._load(self.trainer.precision, self._data._seed)
@@ -234,6 +240,11 @@ class MageModule(LightningModule):
         if not isinstance(data, MageData):
             raise ConfigError("pass a MageData to the trainer, as `datamodule`")
         return data
+
+    def _host(self) -> Host:
+        policy = getattr(self, "policy", None)
+        ranks = Ranks(self._trainer) if self._trainer else None
+        return Host(policy, self._sampler, self._rollout, self._memory, ranks)
 
     def _updater(self) -> Updater:
         return Updater(self.policy, self._optimizer, Ranks(self.trainer), self.manual_backward)

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.func import functional_call
 from torch.utils.checkpoint import checkpoint
 from transformers.cache_utils import get_layer_types_and_kwargs
 from transformers.modeling_layers import GradientCheckpointingLayer
@@ -65,6 +66,7 @@ class Policy(nn.Module):
             self.context = min(self.context, limit)
         self._keeps_logits = "logits_to_keep" in inspect.signature(self.base.forward).parameters
         self._as_reference = False
+        self._borrowed: dict[str, Tensor] | None = None
         self.train(False)
 
     @property
@@ -75,6 +77,10 @@ class Policy(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    @property
+    def is_snapshot(self) -> bool:
+        return self._borrowed is not None
 
     def train(self, mode: bool = True) -> Self:
         """Stay in evaluation mode: with dropout, the update would not see what was sampled from."""
@@ -93,6 +99,17 @@ class Policy(nn.Module):
                 yield
             finally:
                 self._as_reference = False
+
+    def snapshot(self) -> dict[str, Tensor]:
+        """A copy of the trained weights. Under FSDP all ranks must call this."""
+        trained = ((name, p) for name, p in self.base.named_parameters() if p.requires_grad)
+        return {name: whole(weight.detach()).to("cpu", copy=True) for name, weight in trained}
+
+    def with_weights(self, snapshot: dict[str, Tensor]) -> Self:
+        """A policy for sampling that shares all other weights with this one."""
+        other = copy.copy(self)
+        other._borrowed = {name: weight.to(self.device) for name, weight in snapshot.items()}
+        return other
 
     def tree_logits(
         self,
@@ -133,7 +150,10 @@ class Policy(nn.Module):
             inputs["logits_to_keep"] = self.tensor(keep)
         mixed = self.dtype != torch.float32
         with torch.autocast(self.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False):
-            output = model(input_ids=ids, **inputs)
+            if self._borrowed is None:
+                output = model(input_ids=ids, **inputs)
+            else:
+                output = functional_call(model, self._borrowed, (), {"input_ids": ids, **inputs})
         logits = output.logits if self._keeps_logits else output.logits[:, self.tensor(keep)]
         return logits, getattr(output, "cache", None)
 

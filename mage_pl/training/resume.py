@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -27,6 +28,8 @@ _MAY_CHANGE = (
     "model.optimizer.micro_batch_tokens",
     "model.policy.activation_checkpointing",
     "model.sampler.url",
+    "data.panels",
+    "plugins",
     "run",
 )
 _STORED_TRAINER_KEYS = ("max_steps", "val_check_interval", "precision")
@@ -51,8 +54,15 @@ def stored_layers(path: Path | None) -> list[config.Tree]:
         return []
     kept = {key: stored[key] for key in ("seed_everything", "data", "model", "run")}
     kept["trainer"] = {key: stored["trainer"][key] for key in _STORED_TRAINER_KEYS}
-    safe = {"model": {"sampler": "local", "policy": {"trust_remote_code": False}}}
-    return [config.literal(kept), safe]
+    safe = {"model": {"policy": {"trust_remote_code": False}}}
+    return [config.literal(_without_servers(kept)), safe]
+
+
+def _without_servers(value: Any) -> Any:
+    """Opponents have samplers too."""
+    if isinstance(value, dict):
+        return {k: "local" if k == "sampler" else _without_servers(v) for k, v in value.items()}
+    return [_without_servers(item) for item in value] if isinstance(value, list) else value
 
 
 def choose_folder(command: str, given: str | None, start: Path | None, name: str | None) -> Path:
@@ -85,7 +95,8 @@ def starting_point(
         raise ConfigError(f"the run would overwrite {saved_config}; use a new folder")
     # A run that failed before it stored anything has no claim on its folder.
     if last.exists() or (folder / BEST).exists() or any(folder.glob("rollouts/*.jsonl")):
-        _require_same(folder, complete(_config_of_run(folder)), new)
+        old = {key: value for key, value in _config_of_run(folder).items() if key != "plugins"}
+        _require_same(folder, complete(old), new)
     start = last if last.exists() else given
     done = checkpoint.read(start)["global_step"] if start else 0
     wanted = new["trainer"]["max_steps"]

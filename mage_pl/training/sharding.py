@@ -9,9 +9,10 @@ from lightning_utilities import apply_to_collection
 from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import FSDPModule, fully_shard
-from torch.distributed.tensor import distribute_tensor
+from torch.distributed.tensor import DTensor, distribute_tensor
 from torch.optim import Optimizer
 
+from mage_pl.errors import ConfigError
 from mage_pl.training.checkpoint import trained
 from mage_pl.training.parallel import whole
 from mage_pl.training.policy import Policy, blocks
@@ -83,6 +84,10 @@ def shard(policy: Policy, mesh: DeviceMesh) -> None:
 def gathered(policy: Policy) -> Iterator[None]:
     """Hold the whole model: ranks sample for different times, so a collective would deadlock."""
     sharded: list[Any] = [m for m in policy.base.modules() if isinstance(m, FSDPModule)]
+    if policy.is_snapshot:  # it plays on some ranks only, within the agent's own gathering
+        if any(isinstance(weight, DTensor) for weight in policy.base.parameters()):
+            raise ConfigError("under FSDP, snapshots of the agent need the `local` sampler")
+        sharded = []
     for module in sharded:
         module.set_reshard_after_forward(False, recurse=False)
         module.unshard()

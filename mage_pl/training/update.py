@@ -42,10 +42,11 @@ class Updater:
     def minibatches(self, groups: Sequence[Group], seed: int) -> list[list[Turn]]:
         """This rank's part of each minibatch. The minibatches do not depend on the ranks."""
         turns, shuffle = self._turns(groups), random.Random(seed).shuffle
-        size, minibatches = self.settings.minibatch_turns or len(turns), []
+        count = max(len(turns), 1)  # a step with nothing to train on still counts as one
+        size, minibatches = self.settings.minibatch_turns or count, []
         for _ in range(self.settings.epochs):
             shuffle(turns)
-            minibatches += [turns[start : start + size] for start in range(0, len(turns), size)]
+            minibatches += [turns[start : start + size] for start in range(0, count, size)]
         return [[turn for turn, own in minibatch if own] for minibatch in minibatches]
 
     def micro_batches(self, turns: Sequence[Turn]) -> list[tuple[MicroBatch, float]]:

@@ -36,6 +36,19 @@ class Both(Memory):
 
 
 @dataclass
+class GrowingChat(Memory):
+    """ORBIT: one chat that holds every observation and every whole reply."""
+
+    chat = True
+
+    def recall(self, episodes: Sequence[Episode]) -> list[Memo]:
+        return [
+            Memo(f"Episode {n}", episode.dialogue[-1], episode.dialogue[:-1])
+            for n, episode in enumerate(episodes, 1)
+        ]
+
+
+@dataclass
 class NoMemory(Memory):
     """Nothing: every episode starts as the first did."""
 

@@ -5,13 +5,25 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Literal
+from typing import Any, Literal
 
-from mage_pl import Group, Normalizer, require_range
+from mage_pl import ConfigError, Group, MetaEpisode, Normalizer, require_range
 
 
 @dataclass(kw_only=True)
-class GiGPO(Normalizer):
+class _Grouped(Normalizer):
+    """Compares meta-episodes that agree in all of `group_by`; with none, a whole step's."""
+
+    group_by: tuple[Literal["task", "opponent", "seat", "environment"], ...] = ("task",)
+
+    def key(self, meta: MetaEpisode, group: int) -> Hashable:
+        task = meta.task
+        known = {"task": group, "opponent": task.opponent_name, "seat": task.seat}
+        return tuple(known.get(name, task.part) for name in self.group_by)
+
+
+@dataclass(kw_only=True)
+class GiGPO(_Grouped):
     """Compares a turn's score with the group's, and its return with those at the same anchor."""
 
     score_weight: float = 1.0
@@ -39,7 +51,7 @@ class GiGPO(Normalizer):
 
 
 @dataclass(kw_only=True)
-class GRPO(Normalizer):
+class GRPO(_Grouped):
     """Compares a meta-episode's score with the group's mean."""
 
     divide_by_std: bool = True
@@ -50,13 +62,64 @@ class GRPO(Normalizer):
 
 
 @dataclass(kw_only=True)
-class RLOO(Normalizer):
+class RLOO(_Grouped):
     """Compares a meta-episode's score with the mean of the group's others."""
 
     def advantages(self, group: Group) -> list[list[float]]:
         scores = [member.score for member in group.members]
         scale = len(scores) / max(len(scores) - 1, 1)
         return _for_every_turn(group, [scale * value for value in _centred(scores, False)])
+
+
+@dataclass(kw_only=True)
+class Local(GiGPO):
+    """Compares a turn's return with those at the same anchor in the same episode."""
+
+    score_weight: float = 0.0
+    anchors: Literal["pooled", "per_episode"] = "per_episode"
+
+
+@dataclass(kw_only=True)
+class Running(_Grouped):
+    """Compares a meta-episode's score with a running mean and variance for each opponent."""
+
+    group_by: tuple[Literal["task", "opponent", "seat", "environment"], ...] = (
+        "environment",
+        "opponent",
+    )
+    decay: float = 0.9  # of what earlier steps count for
+
+    def __post_init__(self) -> None:
+        require_range(self, "decay", high=1)
+        if "task" in self.group_by:
+            raise ConfigError("group_by cannot hold `task`, which no two steps share")
+        self._moments: dict[str, list[float]] = {}  # weight, mean, and variance
+
+    def advantages(self, group: Group) -> list[list[float]]:
+        """The present scores count too, so that a first surprise is not divided by 0."""
+        name = "/".join(filter(None, map(str, self.key(group.members[0], 0)))) or "all"  # type: ignore[call-overload]
+        scores = [member.score for member in group.members]
+        weight, mean, variance = self._moments.get(name, (0.0, scores[0], 0.0))
+        weight *= self.decay
+        total = weight + len(scores)
+        moved = mean + math.fsum(score - mean for score in scores) / total
+        squares = math.fsum((score - moved) ** 2 for score in scores)
+        variance = (weight * (variance + (mean - moved) ** 2) + squares) / total
+        self._moments[name] = [total, moved, variance]
+        return _for_every_turn(group, [(s - moved) / (math.sqrt(variance) + 1e-6) for s in scores])
+
+    def metrics(self) -> dict[str, float]:
+        return {
+            f"{figure}/{name}": value
+            for name, (_, mean, variance) in self._moments.items()
+            for figure, value in (("mean", mean), ("std", math.sqrt(variance)))
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"moments": self._moments}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._moments = dict(state["moments"])
 
 
 def _centred(values: Sequence[float], divide_by_std: bool) -> list[float]:

@@ -1,10 +1,9 @@
-"""What two-player OpenSpiel games share: the turn loop, the seats and the opponent."""
+"""What OpenSpiel games share: the turn loop, the seats and the opponent."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import ClassVar
 
 import pyspiel
 
@@ -21,48 +20,68 @@ from mage_pl import (
     require_positive,
 )
 
-_load_game = cache(pyspiel.load_game)
+load_game = cache(pyspiel.load_game)
 
 
-@dataclass(kw_only=True)
 class SpielGame(Environment):
-    """A game whose chance events are all part of the start. Subclasses put it into words."""
+    """Subclasses are dataclasses that put a game into words.
 
-    game: ClassVar[str]
-    seats: tuple[int, ...] = (0, 1)
+    The task's opponent plays every other seat. All chance events are part of the start.
+
+    Attributes:
+        game: OpenSpiel's name for it, with any parameters.
+    """
+
+    game: str
 
     def __post_init__(self) -> None:
         require_positive(self, "max_turns", "reward_scale")
-        if sorted(self.seats) not in ([0], [1], [0, 1]):
-            raise ConfigError(f"seats must be [0], [1] or [0, 1], got {list(self.seats)}")
+        players = load_game(self.game).num_players()
+        if not self.seats or sorted(self.seats) != [s for s in range(players) if s in self.seats]:
+            raise ConfigError(
+                f"seats must list one or more of {list(range(players))}, got {list(self.seats)}"
+            )
 
     def check(self, opponents: Sequence[Opponent]) -> None:
-        if not opponents:
+        players = load_game(self.game).num_players()
+        if not opponents and players > 1:
             raise ConfigError(f"{self.game} needs opponents: set data.population")
         for opponent in opponents:
-            if not opponent.player.plays(self.game):
+            if not opponent.player.plays(self.game) or (opponent.player.reads and players != 2):
                 raise ConfigError(f"the opponent '{opponent.name}' cannot play {self.game}")
 
     def play(self, task: Task, start: Chance, luck: Chance) -> Play:
-        assert task.opponent is not None
-        state = _load_game(self.game).new_initial_state()
+        player = task.opponent.player if task.opponent else None
+        state, paid = load_game(self.game).new_initial_state(), 0.0
         while not state.is_terminal():
             if state.is_chance_node():
                 action = start.choice(*zip(*state.chance_outcomes(), strict=True))
             elif state.current_player() == task.seat:
                 seen = self._observe(state, task.seat)
+                if earned := state.player_return(task.seat) - paid:
+                    seen, paid = replace(seen, reward=earned), paid + earned
                 action = _move(state, seen, (yield seen))
+            elif player and player.reads:
+                seen = replace(self._observe(state, 1 - task.seat), for_opponent=True)
+                action = _move(state, seen, (yield seen) or luck.choice(seen.actions))
             else:
-                action = task.opponent.player.act(state, luck)
+                assert player is not None
+                action = player.act(state, luck)
                 if action not in state.legal_actions():
                     raise ValueError(f"the opponent made the illegal move {action!r}")
             state.apply_action(action)
-        task.opponent.player.finish(state)
-        return self._outcome(state, task.seat)
+        outcome = self._outcome(state, task.seat)
+        if player:
+            player.finish(state)
+            if player.reads:
+                outcome = replace(outcome, opponent=self._outcome(state, 1 - task.seat))
+        return replace(outcome, reward=outcome.reward - paid) if paid else outcome
 
     def person(
         self, task: Task, ask: Callable[[Observation], str], show: Callable[[str], None]
     ) -> Player:
+        if load_game(self.game).num_players() != 2:
+            raise ConfigError(f"{self.game} is not a game for two")
         show(self.rules(replace(task, seat=1 - task.seat)))
         return _Person(self, 1 - task.seat, ask, show)
 
@@ -71,7 +90,8 @@ class SpielGame(Environment):
         """What the agent sees. Its `actions` name `state.legal_actions()`, in order."""
 
     @abstractmethod
-    def _outcome(self, state: pyspiel.State, seat: int) -> Outcome: ...
+    def _outcome(self, state: pyspiel.State, seat: int) -> Outcome:
+        """The end. Its `reward` is the whole game's, with what earlier moves earned."""
 
 
 @dataclass

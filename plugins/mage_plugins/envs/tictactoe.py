@@ -1,11 +1,14 @@
 """Tic-Tac-Toe, in words."""
 
 from dataclasses import dataclass
+from functools import lru_cache
+from statistics import fmean
 
 import pyspiel
 
 from mage_pl import Observation, Outcome, Task
-from mage_plugins.envs.spiel import SpielGame
+from mage_plugins.envs.spiel import SpielGame, load_game
+from mage_plugins.minimax import best_moves
 
 _WIN = 10.0
 
@@ -16,6 +19,7 @@ class TicTacToe(SpielGame):
 
     game = "tic_tac_toe"
     notes = ("won", "lost", "drew")
+    seats: tuple[int, ...] = (0, 1)
     max_turns: int = 8
 
     def rules(self, task: Task) -> str:
@@ -32,7 +36,19 @@ class TicTacToe(SpielGame):
         result = state.returns()[seat]
         note = "won" if result > 0 else "lost" if result < 0 else "drew"
         text = f"{_their_move(state, seat)}{_board(state)}\nYou {note}"
-        return Outcome(text, _WIN * result, result > 0, note)
+        approved = _minimax_share(tuple(state.history()), seat)
+        return Outcome(text, _WIN * result, result > 0, note, metrics={"minimax_moves": approved})
+
+
+@lru_cache(2**16)
+def _minimax_share(moves: tuple[int, ...], seat: int) -> float:
+    """The share of the seat's moves that kept the game's value."""
+    state, approved = load_game("tic_tac_toe").new_initial_state(), []
+    for move in moves:
+        if state.current_player() == seat:
+            approved.append(move in best_moves(state))
+        state.apply_action(move)
+    return fmean(approved)
 
 
 def _their_move(state: pyspiel.State, seat: int) -> str:

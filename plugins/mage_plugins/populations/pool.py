@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mage_pl import ConfigError, Opponent, Population, Split
 
@@ -22,3 +22,14 @@ class Pool(Population):
 
     def members(self, split: Split) -> Sequence[Opponent]:
         return self.opponents
+
+    def metrics(self) -> dict[str, float]:
+        members = self.members("train")
+        total = sum(member.weight for member in members)
+        return {f"share/{member.name}": member.weight / total for member in members}
+
+
+def sharing(opponents: Sequence[Opponent], share: float) -> list[Opponent]:
+    """The opponents, with weights that keep their proportions and sum to `share`."""
+    total = sum(opponent.weight for opponent in opponents)
+    return [replace(o, weight=share * o.weight / total) for o in opponents]

@@ -1,0 +1,77 @@
+"""The panels of `mage test`: in domain, the named ones, and a mix's held-out environments."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mage_pl import schema, tasks
+from mage_pl.errors import ConfigError, require_positive
+from mage_pl.interfaces import Environment, Opponent, Population
+from mage_pl.settings import PanelSettings
+
+IN_DOMAIN = "in_domain"
+
+
+@dataclass(frozen=True, kw_only=True)
+class NamedPanel(PanelSettings):
+    """A test panel that differs from training.
+
+    Args:
+        env: Fields to change in the training environment; or, with a `name`, another one.
+        population: In place of the training opponents.
+        episodes: In place of the number that was trained on.
+    """
+
+    env: dict[str, Any] | None = None
+    population: Population | None = None
+    episodes: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "episodes")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A panel that is checked, and whose tasks are not yet drawn: that may need data."""
+
+    name: str
+    env: Environment
+    opponents: Sequence[Opponent]
+    settings: PanelSettings
+    episodes: int | None = None
+    others: Sequence[Opponent] = ()
+
+    def panel(self) -> tasks.Panel:
+        drawn = tasks.panel(self.env, self.opponents, "test", self.settings)
+        return replace(drawn, name=self.name, episodes=self.episodes, others=self.others)
+
+
+def plans(
+    env: Environment,
+    opponents: Sequence[Opponent],
+    test: PanelSettings,
+    named: Mapping[str, NamedPanel],
+) -> list[Plan]:
+    found = [Plan(IN_DOMAIN, env, opponents, test)]
+    found += [Plan(p.name, p.env, p.opponents, test) for p in env.mixed() if p.held_out]
+    for name, panel in named.items():
+        if any(plan.name == name for plan in found):
+            raise ConfigError(f"panels.{name}: that name is taken")
+        found.append(_plan(name, panel, env, opponents))
+    return found
+
+
+def _plan(name: str, panel: NamedPanel, trained: Environment, usual: Sequence[Opponent]) -> Plan:
+    env, key = trained, f"panels.{name}"
+    if panel.env and "name" in panel.env:
+        env = schema.read(Environment, panel.env, f"{key}.env")[0]
+    elif panel.env:
+        env = schema.changed(trained, panel.env, f"{key}.env")
+    usual = usual if type(env) is type(trained) else ()
+    opponents = panel.population.members("test") if panel.population else usual
+    try:
+        env.check(opponents)
+    except ConfigError as error:
+        raise ConfigError(f"{key}: {error}") from error
+    return Plan(name, env, opponents, panel, panel.episodes, usual)

@@ -1,0 +1,39 @@
+"""What living populations keep of the agent's results."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+from mage_pl import Group, MetaEpisode
+
+
+def mean_reward(meta: MetaEpisode) -> float:
+    """Over its episodes, in the environment's own units."""
+    return fmean(episode.reward for episode in meta.episodes) / meta.task.env.reward_scale
+
+
+def last_reward(meta: MetaEpisode) -> float:
+    return meta.episodes[-1].reward / meta.task.env.reward_scale
+
+
+def by_opponent(groups: Sequence[Group]) -> dict[str, list[MetaEpisode]]:
+    metas = defaultdict(list)
+    for group in groups:
+        for meta in group.members:
+            metas[meta.task.opponent_name].append(meta)
+    return metas
+
+
+def blend(means: dict[str, float], name: str, value: float, rate: float) -> None:
+    """Move a running mean toward `value`. The first value is taken whole."""
+    means[name] = means.get(name, value) * (1 - rate) + value * rate
+
+
+def track(
+    means: dict[str, float],
+    groups: Sequence[Group],
+    measure: Callable[[MetaEpisode], float],
+    rate: float,
+) -> None:
+    for name, metas in by_opponent(groups).items():
+        blend(means, name, fmean(map(measure, metas)), rate)
