@@ -1,0 +1,35 @@
+# Three Bernoulli arms and three pulls an episode, with transcripts as memory.
+data:
+  env: {name: bandit, arms: 3, pulls: 3}
+  groups: 64
+  group_size: 8
+  validation: {tasks: 2048, temperature: 0}
+  test: {tasks: 2048, temperature: 0}
+model:
+  policy:
+    name: scratch
+    lora: null
+    scratch:
+      words: ["There are 3 arms, numbered from 1. Each pays 1 or 0, with a hidden chance that never changes. You have 3 pulls an episode. Earn all you can.\n\n",
+              "Episode 1: ", "\nEpisode 2: ", "\nThis episode:\n", "This episode:\n", "Pull an arm.",
+              "\nYou: 1\nArm 1 paid 0", "\nYou: 1\nArm 1 paid 1", "\nYou: 2\nArm 2 paid 0",
+              "\nYou: 2\nArm 2 paid 1", "\nYou: 3\nArm 3 paid 0", "\nYou: 3\nArm 3 paid 1"]
+  rollout:
+    episodes: 3
+    action: {format: choice}
+    list_actions: false
+  memory: transcripts
+  objective: {name: differential, gamma_step: 0.95, gamma_episode: 0.8}
+  normalizer: {name: gigpo, anchors: per_episode, score_weight: 0}
+  loss:
+    entropy: 0
+    uniform_kl: [[0, 0.1], [200, 0.01]]
+  optimizer:
+    lr: [[0, 3.0e-4], [10, 2.0e-3], [200, 3.0e-4]]
+    betas: [0.9, 0.99]
+    micro_batch_tokens: 512
+run: {checkpoint_every: 50, rollouts_every: 50}
+trainer:
+  max_steps: 200
+  val_check_interval: 50
+  precision: 32-true
