@@ -1,0 +1,39 @@
+# ORBIT's rock, paper, scissors, with transcripts as memory.
+data:
+  env: {name: rps}
+  groups: 32
+  group_size: 8
+  validation: {tasks: 1024, temperature: 0}
+  test: {tasks: 1024, temperature: 0}
+model:
+  policy:
+    name: scratch
+    lora: null
+    scratch:
+      words: ["Throw rock, paper or scissors. Your opponent throws at random, with hidden chances that never change. Win 3 of the 5 rounds.\n\n",
+              "Episode 1: ", "\nEpisode 2: ", "\nThis episode:\n", "This episode:\n", "Throw.",
+              "\nYou: rock\nWith rock you win.", "\nYou: rock\nWith rock you lose.",
+              "\nYou: rock\nWith rock you draw.", "\nYou: paper\nWith paper you win.",
+              "\nYou: paper\nWith paper you lose.", "\nYou: paper\nWith paper you draw.",
+              "\nYou: scissors\nWith scissors you win.", "\nYou: scissors\nWith scissors you lose.",
+              "\nYou: scissors\nWith scissors you draw.",
+              "\nYou won the episode.", "\nYou lost the episode.", "rock", "paper", "scissors"]
+  rollout:
+    episodes: 3
+    action: {format: choice}
+    list_actions: false
+  memory: transcripts
+  objective: {name: differential, gamma_step: 0.95, gamma_episode: 0.8}
+  normalizer: {name: gigpo, anchors: per_episode, score_weight: 0}
+  loss:
+    entropy: 0
+    uniform_kl: [[0, 0.1], [200, 0.01]]
+  optimizer:
+    lr: [[0, 3.0e-4], [10, 2.0e-3], [200, 3.0e-4]]
+    betas: [0.9, 0.99]
+    micro_batch_tokens: 512
+run: {checkpoint_every: 50, rollouts_every: 50}
+trainer:
+  max_steps: 200
+  val_check_interval: 50
+  precision: 32-true

@@ -1,0 +1,35 @@
+# ORBIT's Wordle, with transcripts as memory. `--data.env.path` names a word list of your own.
+data:
+  env: {name: wordle}
+  groups: 8
+  group_size: 8
+  validation: {tasks: 256, temperature: 0}
+  test: {tasks: 256, temperature: 0}
+model:
+  policy:
+    name: scratch
+    lora: null
+    scratch:
+      words: ["Wordle. A hidden word has 5 letters, and is the same in every episode. Each turn, guess any 5 letters. Each is marked G if it is in its place, Y if it is elsewhere in the word, and otherwise X. An unreadable guess loses. You have 10 turns.\n\n",
+              "Episode 1: ", "\nEpisode 2: ", "\nThis episode:\n", "This episode:\n", "Guess.",
+              "\nYou: ", ": G", ": Y", ": X", " G", " Y", " X", "\nYou won.",
+              "\nYou ran out of turns."]
+  rollout:
+    episodes: 3
+    action: {format: choice}
+    list_actions: false
+  memory: transcripts
+  objective: {name: differential, gamma_step: 0.95, gamma_episode: 0.8}
+  normalizer: {name: gigpo, anchors: per_episode, score_weight: 0}
+  loss:
+    entropy: 0
+    uniform_kl: [[0, 0.1], [200, 0.01]]
+  optimizer:
+    lr: [[0, 3.0e-4], [10, 2.0e-3], [200, 3.0e-4]]
+    betas: [0.9, 0.99]
+    micro_batch_tokens: 512
+run: {checkpoint_every: 50, rollouts_every: 50}
+trainer:
+  max_steps: 200
+  val_check_interval: 50
+  precision: 32-true
