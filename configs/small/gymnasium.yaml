@@ -1,0 +1,37 @@
+# Gymnasium's FrozenLake. The agent is told its cell, and must find the holes for itself.
+data:
+  env:
+    name: gymnasium
+    id: FrozenLake-v1
+    kwargs: {is_slippery: false}
+    description: "Cross a frozen lake of 4 by 4 cells, from cell 0 to cell 15. Some cells are holes."
+    actions: [left, down, right, up]
+  groups: 16
+  group_size: 8
+  validation: {tasks: 32}
+  test: {exact: false, tasks: 256}
+model:
+  policy:
+    name: scratch
+    lora: null
+    scratch:
+      words: ["Cross a frozen lake of 4 by 4 cells, from cell 0 to cell 15. Some cells are holes.\n\n",
+              "Episode 1: ", "\nEpisode 2: ", "This episode:\n", "\nYou: ",
+              "\nYou won. Total reward: 1", "\nYou lost. Total reward: 0", left, down, right, up]
+  rollout:
+    action: {format: choice}
+    list_actions: false
+  memory: transcripts
+  objective: {name: differential, gamma_step: 1.0, gamma_episode: 0.8}
+  normalizer: {name: gigpo, anchors: per_episode, score_weight: 0}
+  loss:
+    entropy: 0
+    uniform_kl: [[0, 0.1], [200, 0.01]]
+  optimizer:
+    lr: [[0, 3.0e-4], [10, 2.0e-3], [200, 3.0e-4]]
+    betas: [0.9, 0.99]
+run: {checkpoint_every: 50, rollouts_every: 50}
+trainer:
+  max_steps: 200
+  val_check_interval: 50
+  precision: 32-true

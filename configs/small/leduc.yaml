@@ -1,0 +1,39 @@
+# Leduc poker through the OpenSpiel adapter, with a fresh deal for each hand.
+data:
+  env: {name: openspiel, game: leduc_poker}
+  population:
+    name: pool
+    opponents:
+      - {name: random, player: {name: random}}
+      - {name: cfr, player: {name: cfr, iterations: 50}}
+  groups: 16
+  group_size: 8
+  validation: {tasks: 512, temperature: 0}
+  test: {exact: false, tasks: 2048, temperature: 0}
+model:
+  policy:
+    name: scratch
+    lora: null
+    scratch:
+      words: ["Leduc Poker. You are player ", "Episode 1: ", "\nEpisode 2: ", "This episode:\n",
+              "[Observer: ", "][Private: ", "][Round ", "][Player: ", "][Pot: ", "][Money: ",
+              "][Public: ", "][Round1: ", "][Round2: ", "]\nYou: ", "]\nYou won. Reward: ",
+              "]\nYou lost. Reward: ", "]\nYou drew. Reward: ", Fold, Call, Raise]
+  rollout:
+    start: fresh
+    action: {format: choice}
+    list_actions: false
+  memory: transcripts
+  objective: {name: differential, gamma_step: 1.0, gamma_episode: 0.8}
+  normalizer: {name: gigpo, anchors: per_episode, score_weight: 0}
+  loss:
+    entropy: 0
+    uniform_kl: [[0, 0.1], [200, 0.01]]
+  optimizer:
+    lr: [[0, 3.0e-4], [10, 2.0e-3], [200, 3.0e-4]]
+    betas: [0.9, 0.99]
+run: {checkpoint_every: 50, rollouts_every: 50}
+trainer:
+  max_steps: 200
+  val_check_interval: 50
+  precision: 32-true
