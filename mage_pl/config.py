@@ -94,14 +94,19 @@ def load(name: str, _within: tuple[Path, ...] = ()) -> list[Tree]:
     return [layer for parent in parents for layer in load(str(parent), (*_within, path))] + [tree]
 
 
-def parse(text: str, origin: str) -> Tree:
+def parse_yaml(text: str, origin: str) -> Any:
+    """A mapping or a list."""
     try:
-        tree = OmegaConf.to_container(OmegaConf.create(text))
+        return OmegaConf.to_container(OmegaConf.create(text))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ConfigError(f"{origin}{line}: {error.problem}") from error
     except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
         raise ConfigError(f"{origin} is not a valid config: {_one_line(error)}") from error
+
+
+def parse(text: str, origin: str) -> Tree:
+    tree = parse_yaml(text, origin)
     if not isinstance(tree, dict):
         raise ConfigError(f"{origin} must hold a mapping of settings")
     if tree.get("version", VERSION) != VERSION:
@@ -128,7 +133,8 @@ def resolve(tree: Tree) -> Tree:
 def select(tree: Tree, key: str) -> Any:
     """One resolved value."""
     with _naming_the_key():
-        return OmegaConf.select(OmegaConf.create(tree), key)
+        value = OmegaConf.select(OmegaConf.create(tree), key)
+        return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
 
 
 @contextmanager

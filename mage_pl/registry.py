@@ -71,6 +71,14 @@ def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 
 
+def kind_named(word: str) -> type:
+    """The kind that is called `environment`, or `environments`."""
+    for kind, plural in KINDS.items():
+        if word.lower() in (kind.__name__.lower(), plural):
+            return kind
+    raise unknown("kind", word, [kind.__name__.lower() for kind in KINDS])
+
+
 def names(kind: type) -> list[str]:
     in_files = (name for module in _files.values() for name in _defined(module, kind))
     return sorted({*_entries(kind), *in_files})

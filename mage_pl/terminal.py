@@ -11,11 +11,11 @@ from mage_pl.meta_episode import Match
 from mage_pl.settings import RolloutSettings
 from mage_pl.types import Observation, Reply, Task
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def against_a_person(task: Task) -> Task:
-    return replace(task, opponent=Opponent("you", task.env.person(task, _ask, _show)))
+    return replace(task, opponent=Opponent("you", task.env.person(task, _ask, show)))
 
 
 def play(task: Task, settings: RolloutSettings, memory: Memory, agent: Agent) -> None:
@@ -24,18 +24,18 @@ def play(task: Task, settings: RolloutSettings, memory: Memory, agent: Agent) ->
     match = Match(task, 0, replace(settings, stop_on_success=False), memory)
     playing = match.play()
     try:
-        _show(f"You play {settings.episodes} times. Ctrl-D leaves.")
+        show(f"You play {settings.episodes} times. Ctrl-D leaves.")
         ask = next(playing)
         while True:
             agent.submit(0, ask)
             reply = _wait(agent)
             if ask.kind == "reflect":
                 note = replies.read_reflection(reply.text, ask.form.format) or "(nothing readable)"
-                _show(f"The agent's note {next(games)}: {note}")
+                show(f"The agent's note {next(games)}: {note}")
             ask = playing.send(reply)
     except StopIteration as end:
         rewards = (f"{e.reward / env.reward_scale:+g}" for e in end.value.episodes)
-        _show(f"\nThe agent's rewards: {' '.join(rewards)}")
+        show(f"\nThe agent's rewards: {' '.join(rewards)}")
     except (EOFError, KeyboardInterrupt):
         print()
     finally:
@@ -49,13 +49,17 @@ def _wait(agent: Agent) -> Reply:
 
 
 def _ask(seen: Observation) -> str:
-    _show(seen.text)
+    show(seen.text)
     question = f"Your move ({', '.join(seen.actions)}): "
     while (action := replies.read_action(input(question), "plain", seen.actions)) is None:
-        _show("That is not one of the moves.")
+        show("That is not one of the moves.")
     return action
 
 
-def _show(text: str) -> None:
+def show(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def printable(text: str) -> str:
     """A model's text cannot move the cursor or set colours."""
-    print(_CONTROL.sub(lambda found: repr(found[0])[1:-1], text))
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)

@@ -1,0 +1,66 @@
+"""`mage ceiling`: the exact values of Kuhn poker against a pool that a file describes."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from mage_pl import config, schema
+from mage_pl.errors import ConfigError
+from mage_pl.files import read_text
+from mage_pl.interfaces import Environment, Opponent
+
+_DIGITS = 8
+_MEANINGS = {
+    "uniform": "moving at random",
+    "no_memory": "the best with no memory",
+    "fresh_deals": "the best with memory, and a new deal in each hand",
+    "same_deal": "the best with memory, and one deal in every hand",
+    "knows_opponent": "the best when told who the opponent is",
+}
+
+
+def solve(pool: Path, episodes: int, seat: int) -> dict[str, Any]:
+    """Chips in the last of `episodes` hands, for each kind of knowledge."""
+    if episodes < 1:
+        raise ConfigError(f"--episodes must be at least 1, got {episodes}")
+    opponents = _read_pool(pool)
+    ceilings = schema.plugin(Environment, "kuhn", seats=[seat]).ceilings(opponents, episodes, False)
+    if ceilings is None:
+        raise ConfigError(
+            f"{episodes} hands against a pool of {len(opponents)} is too large to solve exactly; "
+            "ask for fewer hands (5 at most) or fewer opponents"
+        )
+    values = {name: round(value, _DIGITS) + 0.0 for name, value in ceilings.others.items()}
+    return {"seat": seat, "episodes": episodes, **values}
+
+
+def table(values: dict[str, Any]) -> str:
+    rows = (f"  {name:<16}{values[name]:+.4f}  {meaning}" for name, meaning in _MEANINGS.items())
+    return "\n".join([f"Chips in hand {values['episodes']}, from seat {values['seat']}:", *rows])
+
+
+def _read_pool(path: Path) -> list[Opponent]:
+    text = read_text(path)
+    try:
+        given = json.loads(text)  # which may hold tabs, as YAML may not
+    except ValueError:
+        given = config.parse_yaml(text, str(path))
+    entries = given.get("opponents") if isinstance(given, dict) else given
+    if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
+        raise ConfigError(
+            f"{path} must hold a list of opponents, each with weight, open, after_pass, "
+            "after_bet and after_pass_bet"
+        )
+    opponents = [_opponent(entry, f"{path}: opponents[{n}]") for n, entry in enumerate(entries)]
+    if not any(opponent.weight > 0 for opponent in opponents):
+        raise ConfigError(f"{path} needs at least one opponent with a weight above 0")
+    return opponents
+
+
+def _opponent(entry: dict[str, Any], key: str) -> Opponent:
+    table = {k: v for k, v in entry.items() if k not in ("name", "weight")}
+    fields = {"name": str(entry.get("name")), "weight": entry.get("weight", 1.0)}
+    opponent: Opponent = schema.read(
+        Opponent, {**fields, "player": {**table, "name": "kuhn_table"}}, key
+    )[0]
+    return opponent

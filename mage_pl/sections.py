@@ -1,0 +1,84 @@
+"""Reads parts of `fit`'s config for the commands that import no torch."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mage_pl import config, schema, settings
+from mage_pl.errors import ConfigError, unknown
+from mage_pl.interfaces import Environment, Population
+
+# What `fit` takes from Lightning and from the signatures of its sections. A test compares them.
+DEFAULTS: config.Tree = schema.to_plain(
+    {
+        "version": config.VERSION,
+        "seed_everything": 0,
+        "ckpt_path": None,
+        "trainer": {"devices": 1, "max_steps": 150, "val_check_interval": 10},
+        "run": {"checkpoint_every": 10, "rollouts_every": 10, "keep_rollouts": 20},
+        "data": {
+            "env": None,
+            "population": None,
+            "curriculum": "uniform",
+            "groups": 16,
+            "group_size": 8,
+            "validation": settings.PanelSettings(),
+            "test": settings.PanelSettings(),
+            "panels": None,
+            "mix_opponents": False,
+        },
+        "model": {
+            "policy": settings.PolicySettings(),
+            "rollout": settings.RolloutSettings(),
+            "memory": "reflections",
+            "objective": "differential",
+            "normalizer": "gigpo",
+            "sampler": "local",
+            "loss": settings.LossSettings(),
+            "optimizer": settings.OptimizerSettings(),
+            "warm_start": settings.WarmStartSettings(),
+        },
+    }
+)
+
+
+@dataclass(frozen=True)
+class Sections:
+    """A stacked config. A value is resolved and checked only when it is read."""
+
+    tree: config.Tree
+
+    @classmethod
+    def of(cls, args: Sequence[str]) -> "Sections":
+        tree = config.stack([DEFAULTS, *config.read_command_line(args).layers])
+        _require_known(tree, DEFAULTS, "")
+        for section in ("data", "model"):
+            _require_known(tree[section], DEFAULTS[section], f"{section}.")
+        return cls(tree)
+
+    def read(self, hint: Any, key: str) -> Any:
+        return schema.read(hint, config.select(self.tree, key), key)[0]
+
+    def env(self) -> Environment:
+        if self.tree["data"]["env"] is None:
+            raise ConfigError("no environment is set: pass --config, such as --config kuhn_tiny")
+        env: Environment = self.read(Environment, "data.env")
+        return env
+
+    def population(self) -> Population | None:
+        population: Population | None = self.read(Population | None, "data.population")
+        return population
+
+    def seed(self) -> int:
+        """As for Lightning, `true` asks for a new one."""
+        seed = self.read(int | bool | None, "seed_everything")
+        return secrets.randbits(32) if seed is True else int(seed or 0)
+
+
+def _require_known(values: Any, known: config.Tree, prefix: str) -> None:
+    if not isinstance(values, dict):
+        raise ConfigError(f"{prefix.rstrip('.')} must be a mapping of settings, got {values!r}")
+    for key in values:
+        if key not in known:
+            raise unknown("key", f"{prefix}{key}", [prefix + name for name in known])
