@@ -1,12 +1,14 @@
 """`mage ceiling`."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import yaml
+from helpers import ROOT
 
 from mage_plugins.envs import kuhn_values
 from mage_plugins.players import KuhnTable
@@ -33,12 +35,6 @@ def test_every_reference_value(mage, shared):
         for expected in case["ceilings"]:
             for pool in (case["opponents"], case, yaml.safe_dump(case["opponents"])):
                 assert ceiling(mage, pool, expected["episodes"], expected["seat"]) == expected
-
-
-def test_a_fourth_hand_helps_against_mixed_strategies(mage):
-    pool = [table(0.1, 0.2, 0.9), table(0.8, 0.7, 0.6, weight=2)]
-    three, four = ceiling(mage, pool, 3), ceiling(mage, pool, 4)
-    assert four["no_memory"] < three["fresh_deals"] < four["fresh_deals"] < four["knows_opponent"]
 
 
 def test_the_table_for_people(mage):
@@ -86,3 +82,9 @@ def test_quick_commands_import_nothing_slow():
         "assert not {'torch', 'scipy', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, input=b"", stdout=subprocess.DEVNULL)
+
+
+def test_the_docs_example_shows_that_a_fourth_hand_helps_against_mixed_strategies(mage):
+    (pool,) = re.findall(r"```yml\n(.*?)```", (ROOT / "docs/report.md").read_text(), re.S)
+    three, four = ceiling(mage, pool, 3), ceiling(mage, pool, 4)
+    assert four["no_memory"] < three["fresh_deals"] < four["fresh_deals"] < four["knows_opponent"]

@@ -1,0 +1,159 @@
+"""The report's plots. No label is read as mathematics."""
+
+import io
+import math
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure as Canvas
+from matplotlib.ticker import MaxNLocator
+
+from mage_pl.report.curves import plot_band
+from mage_pl.report.runs import Arm, Entry, Figure, rewards
+from mage_pl.terminal import printable
+
+COLOURS = ("#1f6feb", "#d9730d", "#1a8754", "#c2366b", "#7b4fd0", "#0e8f9e", "#8a6d1a", "#59636e")
+_INK, _FAINT = "#1f2328", "#d8dee4"
+_LINES = {
+    "episodes": ("With memory", COLOURS[0], "o", "-"),
+    "no_memory": ("Memory blanked", "#6e7781", "s", "--"),
+    "swapped": ("Memory swapped", COLOURS[1], "^", "--"),
+}
+_CEILINGS = {
+    "best": ("Ceiling in the last episode", COLOURS[2]),
+    "no_memory": ("Best with no memory", _INK),
+}
+_STYLE: Any = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "mage",
+    "font.size": 10,
+    "axes.titlesize": 10.5,
+    "axes.titlelocation": "left",
+    "axes.titleweight": "bold",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#8c959f",
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "axes.axisbelow": True,
+    "grid.color": _FAINT,
+    "grid.linewidth": 0.6,
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+}
+_ACROSS = 3
+_MAX_LABEL = 36
+
+
+def render(draw: Callable[[], Canvas], form: str) -> bytes:
+    """A plot as `svg` or `png`."""
+    blank = dict.fromkeys(("Date", "Creator", "Format", "Type")) if form == "svg" else None
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser has more fonts
+        draw().savefig(out := io.BytesIO(), format=form, dpi=160, metadata=blank)
+    return out.getvalue()
+
+
+def inline(draw: Callable[[], Canvas]) -> str:
+    """A plot as an element of HTML, which needs no prologue and no namespaces."""
+    svg = render(draw, "svg").decode()
+    opening, _, rest = svg[svg.index("<svg") :].partition(">")
+    return re.sub(r' xmlns(:\w+)?="[^"]*"', "", opening) + f">{rest}"
+
+
+def by_episode(arms: Sequence[Arm], panel: str) -> Canvas:
+    """Reward by episode, with controls and ceilings: one plot for each arm that has the panel."""
+    arms = [arm for arm in arms if arm.entries(panel)]
+    across, down = min(len(arms), _ACROSS), math.ceil(len(arms) / _ACROSS)
+    canvas = Canvas(figsize=(7.4 if across == 1 else 10.4, 0.6 + 2.9 * down))
+    grid = canvas.subplots(down, across, sharey=_share_units(arms), squeeze=False)
+    legend: dict[str, Any] = {}
+    for axes, arm in zip(grid.flat, arms, strict=False):
+        entries = arm.entries(panel)
+        legend |= _rewards(axes, entries)
+        runs = f" ({len(entries)} seeds)" if len(entries) > 1 else ""
+        axes.set(title=_label(arm.name) + runs, xlabel="Episode")
+    for axes in grid.flat[len(arms) :]:
+        axes.set_visible(False)
+    for axes in grid[:, 0]:
+        axes.set_ylabel("Reward")
+    place = {"loc": "outside lower center", "ncols": 5} if across > 1 else {}
+    canvas.legend(legend.values(), legend, **{"loc": "outside right center", **place})
+    return canvas
+
+
+def learning(arms: Sequence[Arm]) -> Canvas:
+    plots: dict[str, Callable[[Arm], str]] = {
+        "Validation, last episode": lambda arm: "val_reward/last_episode",
+        "Training, first episode": lambda arm: "reward/episode_1",
+        "Training, last episode": _last_training_tag,
+    }
+    plots = {t: tag for t, tag in plots.items() if any(arm.curves(tag(arm)) for arm in arms)}
+    canvas = Canvas(figsize=(10.4, 3.2 + 0.22 * math.ceil(len(arms) / _ACROSS)))
+    (row,) = canvas.subplots(1, len(plots), sharex=True, sharey=True, squeeze=False)
+    lines = {}
+    for axes, (title, tag) in zip(row, plots.items(), strict=True):
+        for number, arm in enumerate(arms):
+            if curves := arm.curves(tag(arm)):
+                dashes = ("-", "--", ":")[number // len(COLOURS) % 3]
+                lines[arm.name] = plot_band(axes, curves, color=colour(number), linestyle=dashes)
+        axes.set(title=title, xlabel="Step")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    row[0].set_ylabel("Reward")
+    # A leading space, or a name that starts with _ would be left out.
+    names = [f" {_label(name)}" for name in lines]
+    canvas.legend(lines.values(), names, loc="outside lower center", ncols=_ACROSS)
+    return canvas
+
+
+def has_curves(arm: Arm) -> bool:
+    return bool(arm.curves("val_reward/last_episode") or arm.curves("reward/episode_1"))
+
+
+def colour(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
+
+
+def _rewards(axes: Any, entries: Sequence[Entry]) -> dict[str, Any]:
+    drawn = {}
+    for rows, (label, ink, marker, dashes) in _LINES.items():
+        if figures := rewards(entries, rows):
+            numbers, main = range(1, len(figures) + 1), rows == "episodes"
+            style = {"color": ink, "marker": marker, "linestyle": dashes, "zorder": 3 + main}
+            means = [figure.mean for figure in figures]
+            (drawn[label],) = axes.plot(numbers, means, linewidth=1.3 + main, markersize=5, **style)
+            low, high = [f.low for f in figures], [f.high for f in figures]
+            if len(figures) == 1:
+                axes.vlines(numbers, low, high, color=ink)
+            axes.fill_between(numbers, low, high, color=ink, alpha=0.15, linewidth=0)
+    for key, (label, ink) in _CEILINGS.items():
+        if level := Figure.of(entries, lambda entry, key=key: entry["ceilings"][key]):  # type: ignore[misc]
+            drawn[label] = axes.axhline(level.mean, color=ink, linestyle=":", linewidth=1.4)
+    axes.set_xlim(0.75, len(rewards(entries)) + 0.25)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.margins(y=0.08)
+    return drawn
+
+
+def _share_units(arms: Sequence[Arm]) -> bool:
+    envs = [arm.runs[0].tree.get("data", {}).get("env") for arm in arms]
+    return len({env.get("name") if isinstance(env, dict) else None for env in envs}) == 1
+
+
+def _last_training_tag(arm: Arm) -> str:
+    """The last episode that the config plans; `total_turns` may fit in more."""
+    planned = arm.runs[0].tree.get("model", {}).get("rollout", {}).get("episodes", math.inf)
+    number = 1
+    while number < planned and arm.curves(f"reward/episode_{number + 1}"):
+        number += 1
+    return f"reward/episode_{number}"
+
+
+def _label(text: str) -> str:
+    text = printable(" ".join(text.split()))
+    return text if len(text) <= _MAX_LABEL else f"\u2026{text[1 - _MAX_LABEL :]}"

@@ -1,0 +1,193 @@
+"""Reads runs' folders, and sorts them into arms: runs that differ only in their seeds."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from mage_pl import config, records, sections
+from mage_pl.errors import ConfigError
+from mage_pl.files import read_text
+from mage_pl.report.curves import Curve, read_curves
+
+Entry = dict[str, Any]  # a panel of `test.json`, or its part for one opponent
+_SAME_ARM = (
+    "seed_everything",
+    "model.policy.scratch.seed",
+    "model.policy.activation_checkpointing",
+    "model.optimizer.micro_batch_tokens",
+    "model.sampler.url",
+    "plugins",
+    "run",
+    *(f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "strategy", "logger")),
+    *(f"trainer.{key}" for key in ("default_root_dir", "enable_progress_bar", "max_time")),
+)
+_SEED_SUFFIX = re.compile(r"-\d{8}-\d{6}(-\d+)?$|(^|[-_ .=])(s|seed)?[-_=]?\d+$")
+
+
+@dataclass
+class Run:
+    """Any of a folder's files may be missing. Reading them runs no plugin and opens no model."""
+
+    folder: Path
+
+    @cached_property
+    def tree(self) -> config.Tree:
+        path = self.folder / config.RUN_FILE
+        if not path.is_file():
+            return {}
+        return config.stack([sections.DEFAULTS, config.parse(read_text(path), str(path))])
+
+    @cached_property
+    def results(self) -> dict[str, Any]:
+        path = self.folder / "test.json"
+        if not path.is_file():
+            return {"panels": {}}
+        with reading(path):
+            results: dict[str, Any] = json.loads(read_text(path))
+            require_version(results, records.RESULTS_VERSION, path)
+            for panel in results["panels"].values():
+                float(panel["episodes"][-1]["reward"]["mean"])
+        return results
+
+    @cached_property
+    def curves(self) -> dict[str, Curve]:
+        return read_curves(self.folder)
+
+    @cached_property
+    def rollouts(self) -> Path | None:
+        """The newest file."""
+        return max(self.folder.glob("rollouts/*.jsonl"), default=None)
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Of one run, a mean with its 95% interval. Of several, their mean with their range."""
+
+    mean: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, entries: Sequence[Any], pick: Callable[[Any], Any]) -> "Figure | None":
+        """From the entries that hold what `pick` looks for: a number, or a mean and its bounds."""
+        found = []
+        for entry in entries:
+            try:
+                found.append(pick(entry))
+            except LookupError:
+                continue
+        found = [f if isinstance(f, dict) else {"mean": f} for f in found if f is not None]
+        if not (means := [float(figure["mean"]) for figure in found]):
+            return None
+        if len(found) == 1 and found[0].get("low") is not None:
+            return cls(means[0], found[0]["low"], found[0]["high"])
+        return cls(fmean(means), min(means), max(means))
+
+
+@dataclass
+class Arm:
+    runs: list[Run]
+    name: str = ""
+
+    def entries(self, panel: str) -> list[Entry]:
+        return [run.results["panels"][panel] for run in self.runs if panel in run.results["panels"]]
+
+    def curves(self, tag: str) -> list[Curve]:
+        return [run.curves[tag] for run in self.runs if tag in run.curves]
+
+
+def read_arms(folders: Sequence[Path]) -> list[Arm]:
+    arms: list[Arm] = []
+    for run in map(_run, dict.fromkeys(folder.resolve() for folder in folders)):
+        same = (arm for arm in arms if run.tree and not differing_keys([arm.runs[0], run]))
+        if arm := next((arm for arm in same if arm.runs[0].tree), None):
+            arm.runs.append(run)
+        else:
+            arms.append(Arm([run]))
+    stems = Counter(_stem(arm) for arm in arms)
+    for arm in arms:
+        first = arm.runs[0].folder
+        arm.name = _stem(arm) if stems[_stem(arm)] == 1 else f"{first.parent.name}/{first.name}"
+    names = Counter(arm.name for arm in arms)
+    for number, arm in enumerate(arms, 1):
+        arm.name += f" ({number})" if names[arm.name] > 1 else ""
+    return arms
+
+
+def differing_keys(runs: Sequence[Run]) -> list[str]:
+    """Of the runs that have a config."""
+    trees = [run.tree for run in runs if run.tree]
+    keys = {key for tree in trees for key in _differences(trees[0], tree)}
+    return sorted(k for k in keys if not any(f"{k}.".startswith(f"{free}.") for free in _SAME_ARM))
+
+
+def _differences(old: Any, new: Any, prefix: str = "") -> Iterator[str]:
+    """Only the fields that two plugins share count: the others are newer, or another plugin's."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        plugins = "name" in old and "name" in new
+        for key in old.keys() & new.keys() if plugins else old.keys() | new.keys():
+            yield from _differences(old.get(key), new.get(key), f"{prefix}{key}.")
+    elif old != new:
+        yield prefix.removesuffix(".")
+
+
+def panel_names(arms: Sequence[Arm]) -> list[str]:
+    names = dict.fromkeys(
+        name for arm in arms for run in arm.runs for name in run.results["panels"]
+    )
+    return sorted(names, key=lambda name: name != "in_domain")
+
+
+def rewards(entries: Sequence[Entry], rows: str = "episodes") -> list[Figure]:
+    """By episode, with memory or under the control that `rows` names."""
+    figures: list[Figure] = []
+    while figure := Figure.of(entries, lambda entry: entry[rows][len(figures)]["reward"]):
+        figures.append(figure)
+    return figures
+
+
+def require_version(record: Any, newest: int, path: Path) -> None:
+    if record["version"] > newest:
+        raise ConfigError(
+            f"{path} has format version {record['version']}, and this mage-pl reads up to version "
+            f"{newest}; a newer run needs a newer mage-pl"
+        )
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ConfigError(f"{path} is damaged: {type(error).__name__}: {error}") from error
+
+
+def _run(folder: Path) -> Run:
+    if not folder.is_dir():
+        raise ConfigError(f"{folder} is not a folder")
+    run = Run(folder)
+    marks = ("events.out.tfevents.*", "tensorboard", "lightning_logs")
+    logged = any(any(folder.glob(mark)) for mark in marks)
+    if not any((run.tree, run.results["panels"], run.rollouts, logged)):
+        raise ConfigError(f"{folder} holds no run: no config.yaml, test.json, events or rollouts")
+    return run
+
+
+def _stem(arm: Arm) -> str:
+    """What the folders' names share, less their seeds or times."""
+    first, *others = (run.folder for run in arm.runs)
+    if not others:
+        return first.name
+    stems = {_SEED_SUFFIX.sub("", folder.name) for folder in (first, *others)}
+    if len(stems) > 1:
+        return f"{first.name} and {len(others)} more"
+    return stems.pop() or first.parent.name
