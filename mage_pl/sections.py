@@ -58,7 +58,16 @@ class Sections:
         return cls(tree)
 
     def read(self, hint: Any, key: str) -> Any:
-        return schema.read(hint, config.select(self.tree, key), key)[0]
+        return schema.read(hint, self.value(key), key)[0]
+
+    def value(self, key: str) -> Any:
+        """`None` if it is not set. OmegaConf is slow, so it is asked only to interpolate."""
+        value: Any = self.tree
+        for part in key.split("."):
+            if "${" in str(value) and not isinstance(value, dict):
+                break
+            value = value.get(part) if isinstance(value, dict) else None
+        return config.select(self.tree, key) if "${" in str(value) else value
 
     def env(self) -> Environment:
         if self.tree["data"]["env"] is None:

@@ -40,7 +40,7 @@ def _task(part: Part, chance: Chance) -> Task:
     if part.opponents and not opponents:
         raise _needs_a_model()
     part.env.prepare()
-    split = next((s for s in get_args(Split) if part.env.size(s) != 0), "train")
+    split: Split = next((s for s in get_args(Split) if part.env.size(s) != 0), "train")
     tasks.prepare(part.env, opponents, split)
     return replace(tasks.draw(part.env, opponents, split, chance), part=part.name)
 

@@ -67,7 +67,8 @@ class Bench:
         """From the first split that has any."""
         parts = tasks.parts(self.env, ())
         splits = (s for s in get_args(Split) if all(part.env.size(s) != 0 for part in parts))
-        split, chance = next(splits, "train"), Chance(derive(self.sections.seed(), "check"))
+        split: Split = next(splits, "train")
+        chance = Chance(derive(self.sections.seed(), "check"))
         tasks.prepare(self.env, self.opponents(), split)
         return [tasks.draw(self.env, self.opponents(), split, chance) for _ in range(count)]
 
@@ -103,9 +104,7 @@ def _hosts(kind: type, name: str | None, flags: Sequence[str]) -> Iterator[str |
     def chooses_it(host: str) -> bool:
         if host not in shipped or str(name) not in read_text(shipped[host]):
             return False
-        return bool(
-            config.select(Sections.of(["--config", host]).tree, f"{KEYS[kind]}.name") == name
-        )
+        return bool(Sections.of(["--config", host]).value(f"{KEYS[kind]}.name") == name)
 
     if own := next(filter(chooses_it, (f"small/{name}", f"games/{name}")), None):
         yield own
@@ -155,7 +154,7 @@ def _choosing(kind: type, name: str, host: str | None) -> list[str]:
     flags = [f"--{KEYS[kind]}.name={name!r}"]
     fields = {field.name for field in dataclasses.fields(registry.load(kind, name))}
     if kind is Population and host in _HOSTS and "opponents" in fields:
-        opponents = config.select(Sections.of(["--config", host]).tree, "data.population.opponents")
+        opponents = Sections.of(["--config", host]).value("data.population.opponents")
         flags += [f"--data.population.opponents={json.dumps(opponents or [])}"]
     return flags
 

@@ -201,7 +201,8 @@ class EnvironmentChecks(_Games):
             alike = [list(self._ends_of_splits(part))]
             # Tasks may look alike at first and hide different things, so play tells them apart.
             plays = [(expertly, 0), *((at_random, member) for member in range(4))]
-            for key in (_opening, *(partial(self._fingerprint, *play) for play in plays)):
+            keys: list[Callable[[Task], str]] = [partial(self._fingerprint, *p) for p in plays]
+            for key in [_opening, *keys]:
                 alike = [same for group in alike for same in _alike_across_splits(group, key)]
             for first, *others in alike:
                 other = next(task for task in others if task.split != first.split)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any
 
-from mage_pl.authoring.faults import brief, require, require_finite
+from mage_pl.authoring.faults import Fault, brief, require, require_finite
 from mage_pl.chance import Chance
 from mage_pl.interfaces import Memory
 from mage_pl.meta_episode import Match
@@ -121,18 +121,15 @@ class Guesser:
 
 def _require_well_formed(seen: Any, expected: type, notes: Sequence[str]) -> None:
     kind = expected.__name__
-    require(
-        isinstance(seen, expected),
-        f"`play` {'yielded' if expected is Observation else 'returned'} {brief(seen)}",
-        "Yield an Observation for each move, and return an Outcome on every path.",
-    )
+    if not issubclass(type(seen), expected):
+        raise Fault(
+            f"`play` {'yielded' if expected is Observation else 'returned'} {brief(seen)}",
+            "Yield an Observation for each move, and return an Outcome on every path.",
+        )
     for name, types in _FIELD_TYPES.items():
-        if hasattr(seen, name):
-            require(
-                isinstance(value := getattr(seen, name), types),
-                f"{kind}.{name} is {brief(value)}",
-                f"Give it the type that mage_pl.{kind} declares.",
-            )
+        if hasattr(seen, name) and not isinstance(value := getattr(seen, name), types):
+            mend = f"Give it the type that mage_pl.{kind} declares."
+            raise Fault(f"{kind}.{name} is {brief(value)}", mend)
     require_finite(seen.reward, f"{kind}.reward")
     if isinstance(seen, Outcome):
         require(seen.success in (0, 1), f"Outcome.success is {brief(seen.success)}", "Give a bool.")

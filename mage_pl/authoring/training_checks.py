@@ -34,7 +34,7 @@ from mage_pl.types import Group, MetaEpisode, Split, Task
 
 _STEPS, _GROUPS, _GROUP_SIZE = 6, 4, 4
 _MEASURED_TASKS = 32
-_STATEFUL = (Population, Curriculum, Normalizer)
+_STATEFUL: tuple[type, ...] = (Population, Curriculum, Normalizer)
 
 
 @dataclass

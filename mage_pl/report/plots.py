@@ -82,8 +82,8 @@ def by_episode(arms: Sequence[Arm], panel: str) -> Canvas:
         axes.set_visible(False)
     for axes in grid[:, 0]:
         axes.set_ylabel("Reward")
-    place = {"loc": "outside lower center", "ncols": 5} if across > 1 else {}
-    canvas.legend(legend.values(), legend, **{"loc": "outside right center", **place})
+    place: Any = "outside lower center" if across > 1 else "outside right center"
+    canvas.legend(legend.values(), legend, loc=place, ncols=len(legend) if across > 1 else 1)
     return canvas
 
 
