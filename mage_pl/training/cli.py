@@ -54,6 +54,7 @@ _EPILOG = (
 def run(args: Sequence[str]) -> None:
     hardware.reuse_freed_memory()
     gc.freeze()  # else each full collection in a rollout walks all that torch imported
+    gc.set_threshold(50_000)  # a rollout makes many objects that live until its step ends
     _quieten()
     MageCLI(args)
 
