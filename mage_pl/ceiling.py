@@ -1,13 +1,12 @@
 """`mage ceiling`: the exact values of Kuhn poker against a pool that a file describes."""
 
-import json
+import difflib
 from pathlib import Path
 from typing import Any
 
-from mage_pl import config, schema
-from mage_pl.errors import ConfigError
-from mage_pl.files import read_text
-from mage_pl.interfaces import Environment, Opponent
+from mage_pl import documents, registry, schema
+from mage_pl.errors import ConfigError, SettingError, unknown
+from mage_pl.interfaces import Environment, Opponent, Player
 
 _DIGITS = 8
 _MEANINGS = {
@@ -40,27 +39,33 @@ def table(values: dict[str, Any]) -> str:
 
 
 def _read_pool(path: Path) -> list[Opponent]:
-    text = read_text(path)
-    try:
-        given = json.loads(text)  # which may hold tabs, as YAML may not
-    except ValueError:
-        given = config.parse_yaml(text, str(path))
-    entries = given.get("opponents") if isinstance(given, dict) else given
+    document = documents.read(path)
+    entries, key = document.value, ""
+    if isinstance(entries, dict):
+        key = "opponents"
+        if key not in entries and (near := difflib.get_close_matches(key, entries, 1)):
+            raise ConfigError(f"{document.places[near[0]]}: {unknown('key', near[0], [key])}")
+        entries = entries.get(key)
     if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
         raise ConfigError(
             f"{path} must hold a list of opponents, each with weight, open, after_pass, "
             "after_bet and after_pass_bet"
         )
-    opponents = [_opponent(entry, f"{path}: opponents[{n}]") for n, entry in enumerate(entries)]
+    places = {"opponents" + k.removeprefix(key): place for k, place in document.places.items()}
+    with documents.locating([places]):
+        opponents = [_opponent(entry, f"opponents[{n}]") for n, entry in enumerate(entries)]
     if not any(opponent.weight > 0 for opponent in opponents):
         raise ConfigError(f"{path} needs at least one opponent with a weight above 0")
     return opponents
 
 
 def _opponent(entry: dict[str, Any], key: str) -> Opponent:
+    kind = registry.load(Player, "kuhn_table")
+    schema.require_known(entry, ["name", "weight", *schema.defaults(kind)], key)
     table = {k: v for k, v in entry.items() if k not in ("name", "weight")}
-    fields = {"name": str(entry.get("name")), "weight": entry.get("weight", 1.0)}
-    opponent: Opponent = schema.read(
-        Opponent, {**fields, "player": {**table, "name": "kuhn_table"}}, key
-    )[0]
-    return opponent
+    player = schema.read_object(kind, table, key)[0]
+    weight = schema.read(float, entry.get("weight", 1.0), f"{key}.weight")[0]
+    try:
+        return Opponent(str(entry.get("name")), player, weight)
+    except ValueError as error:
+        raise SettingError(f"{key}.weight", f"{key}: {error}") from error

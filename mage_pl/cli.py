@@ -1,6 +1,7 @@
 """The `mage` command. Each command imports what it needs, so only those with a model load torch."""
 
 import argparse
+import io
 import json
 import sys
 from collections.abc import Callable, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from mage_pl import registry
 from mage_pl.errors import ConfigError, RunError, unknown
+from mage_pl.files import user_path
 
 _LIGHTNING_COMMANDS = {
     "fit": "Train, or resume the run in the folder.",
@@ -25,6 +27,8 @@ _FLAGS_OF_FIT = (
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     args = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a model's characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with registry.temporary_files():
             if args and args[0] in _LIGHTNING_COMMANDS:
@@ -35,7 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
                 options = _parse(args)
                 options.run(options)
     except (ConfigError, RunError) as error:
-        print(f"mage: error: {error}", file=sys.stderr)
+        from mage_pl.terminal import printable
+
+        print(f"mage: error: {printable(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1
     return 0
 
@@ -195,4 +201,4 @@ def _check(options: argparse.Namespace) -> None:
 
 
 def _path(text: str) -> Path:
-    return Path(text).expanduser().absolute()
+    return user_path(text).absolute()

@@ -1,25 +1,27 @@
-"""Stacks config files and flags into one tree, and resolves its interpolations."""
+"""Stacks config files and flags into one tree."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-import yaml
 from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
-from mage_pl import registry
-from mage_pl.errors import ConfigError, unknown
-from mage_pl.files import read_text
+from mage_pl import documents, registry
+from mage_pl.documents import Document, Places
+from mage_pl.errors import ConfigError, SettingError, unknown
+from mage_pl.files import MAX_DEPTH, user_path
+from mage_pl.interpolation import Tree as Tree
+from mage_pl.interpolation import literal as literal
+from mage_pl.interpolation import resolve as resolve
+from mage_pl.interpolation import select as select
 
 VERSION = 1
 RUN_FILE = "config.yaml"
 RUN_HEADER = "# Written by `mage fit`: the resolved config of this run.\n"
-Tree = dict[str, Any]
+MAX_FILES = 100
 
 # Where a plugin is chosen. Choosing another forgets the fields that were set for the one before.
 _PLUGIN_KEYS = {
@@ -28,7 +30,7 @@ _PLUGIN_KEYS = {
 }
 # Trainer flags that append, or reach into a class, follow LightningCLI's own rules.
 _LIGHTNING_FLAG = re.compile(r"trainer\.\w+[+.].*")
-_TEXT_FLAGS = {"ckpt_path", "trainer.default_root_dir", "model.policy.name"}
+_TEXT_FLAG = re.compile(r"ckpt_path|trainer\.default_root_dir|model\.policy\.name|.+\.path")
 
 
 @dataclass
@@ -36,9 +38,11 @@ class CommandLine:
     """The layers that a command line names, in order, and what it leaves to LightningCLI.
 
     `plugins` holds the files that `--plugin` and each layer's `plugins` named. They have been run.
+    `places` is for `documents.locating`.
     """
 
     layers: list[Tree] = field(default_factory=list)
+    places: list[Places] = field(default_factory=list)
     plugins: list[str] = field(default_factory=list)
     lightning_flags: list[str] = field(default_factory=list)
     first_config: str | None = None
@@ -48,6 +52,7 @@ class CommandLine:
 def read_command_line(args: Sequence[str]) -> CommandLine:
     """Files stack in their order, and flags override them wherever they stand."""
     line, flags, words = CommandLine(), [], iter(args)
+    placeless: Places = {}
     for word in words:
         key, equals, text = ("--config" if word == "-c" else word)[2:].partition("=")
         if word != "-c" and not word.startswith("--"):
@@ -58,7 +63,7 @@ def read_command_line(args: Sequence[str]) -> CommandLine:
         if not equals and ((text := next(words, "--")).startswith("--")):
             raise ConfigError(f"{word} needs a value")
         if key == "config":
-            line.layers += load(text)
+            line.layers += load(text, line.places)
             line.first_config = line.first_config or Path(text).stem
         elif key == "plugin":
             flags.append({"plugins": [literal(text)]})
@@ -66,7 +71,9 @@ def read_command_line(args: Sequence[str]) -> CommandLine:
             line.lightning_flags.append(f"--{key}={text}")
         else:
             flags.append(_flag(key, text))
+            placeless |= dict.fromkeys(documents.outwards(key), "")
     line.layers += flags
+    line.places.append(placeless)
     paths = [path for layer in line.layers for path in _take_plugin_files(layer, Path())]
     line.plugins = list(dict.fromkeys(str(registry.add_file(path)) for path in paths))
     return line
@@ -77,44 +84,57 @@ def shipped() -> dict[str, Path]:
     return {p.relative_to(root).with_suffix("").as_posix(): p for p in root.rglob("*.yaml")}
 
 
-def load(name: str, _within: tuple[Path, ...] = ()) -> list[Tree]:
-    """The layers of a file or a shipped config: what it `extends`, then itself."""
+def load(
+    name: str, places: list[Places] | None = None, _within: tuple[Path, ...] = ()
+) -> list[Tree]:
+    """The layers of a file or a shipped config: what it `extends`, then itself.
+
+    The places of each layer's keys are added to `places`.
+    """
+    places = [] if places is None else places
     path = _find(name, _within[-1].parent if _within else Path())
     if path in _within:
         raise ConfigError(f"{path} extends itself")
-    text = read_text(path)
-    tree = parse(text, str(path))
-    if text.startswith(RUN_HEADER) and path.name == RUN_FILE and any(path.parent.glob("*.ckpt")):
+    if len(places) + len(_within) >= MAX_FILES:
+        raise ConfigError(f"{path}: a config may stack at most {MAX_FILES} files")
+    document = documents.read(path)
+    tree = settings(document, path)
+    is_of_a_run = document.text.startswith(RUN_HEADER) and path.name == RUN_FILE
+    if is_of_a_run and any(path.parent.glob("*.ckpt")):
         # The run may have been moved or copied since.
         tree = stack([tree, {"trainer": {"default_root_dir": literal(str(path.parent))}}])
-    if plugins := _take_plugin_files(tree, path.parent):
-        tree["plugins"] = literal(plugins)
-    parents = tree.pop("extends", None) or []
-    parents = parents if isinstance(parents, list) else [parents]
-    return [layer for parent in parents for layer in load(str(parent), (*_within, path))] + [tree]
+    layers: list[Tree] = []
+    with documents.locating([document.places]):
+        if plugins := _take_plugin_files(tree, path.parent):
+            tree["plugins"] = literal(plugins)
+        parents = tree.pop("extends", None) or []
+        for parent in parents if isinstance(parents, list) else [parents]:
+            layers += load(str(parent), places, (*_within, path))
+    places.append(document.places)
+    return [*layers, tree]
 
 
-def parse_yaml(text: str, origin: str) -> Any:
-    """A mapping or a list."""
-    try:
-        return OmegaConf.to_container(OmegaConf.create(text))
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ConfigError(f"{origin}{line}: {error.problem}") from error
-    except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
-        raise ConfigError(f"{origin} is not a valid config: {_one_line(error)}") from error
-
-
-def parse(text: str, origin: str) -> Tree:
-    tree = parse_yaml(text, origin)
+def settings(document: Document, path: Path) -> Tree:
+    tree = {} if document.value is None else document.value
     if not isinstance(tree, dict):
-        raise ConfigError(f"{origin} must hold a mapping of settings")
+        raise ConfigError(f"{path} must hold a mapping of settings")
     if tree.get("version", VERSION) != VERSION:
         raise ConfigError(
-            f"{origin} has config version {tree['version']!r}, and this mage-pl reads version "
+            f"{path} has config version {tree['version']!r}, and this mage-pl reads version "
             f"{VERSION}; a newer config needs a newer mage-pl"
         )
-    return {str(key): value for key, value in tree.items()}
+    return tree
+
+
+def require_known(values: Any, known: Tree, key: str = "") -> None:
+    """Refuse a key of the section `key` that `known` lacks."""
+    if not isinstance(values, dict):
+        raise SettingError(key, f"{key} must be a mapping of settings, got {values!r}")
+    for name in values:
+        if name not in known:
+            names = [*known, *(() if key else ("extends", "plugins"))]
+            error = unknown("key", _join(key, name), [_join(key, other) for other in names])
+            raise SettingError(_join(key, name), str(error))
 
 
 def stack(layers: Sequence[Tree]) -> Tree:
@@ -123,35 +143,6 @@ def stack(layers: Sequence[Tree]) -> Tree:
     for layer in layers:
         tree = _merge(tree, layer, "")
     return tree
-
-
-def resolve(tree: Tree) -> Tree:
-    with _naming_the_key():
-        return cast(Tree, OmegaConf.to_container(OmegaConf.create(tree), resolve=True))
-
-
-def select(tree: Tree, key: str) -> Any:
-    """One resolved value."""
-    with _naming_the_key():
-        value = OmegaConf.select(OmegaConf.create(tree), key)
-        return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
-
-
-@contextmanager
-def _naming_the_key() -> Iterator[None]:
-    try:
-        yield
-    except OmegaConfBaseException as error:
-        raise ConfigError(f"{error.full_key}: {_one_line(error)}") from error
-
-
-def literal(value: Any) -> Any:
-    """A resolved tree, escaped so that resolving it again gives it back."""
-    if isinstance(value, Mapping):
-        return {key: literal(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [literal(item) for item in value]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def dump(tree: Tree) -> str:
@@ -168,15 +159,15 @@ def differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, A
 
 
 def _find(name: str, folder: Path) -> Path:
-    path = folder / Path(name).expanduser()
+    path = user_path(folder / user_path(name))
     if path.exists() and not path.is_dir():
         return path.absolute() if path.is_fifo() else path.resolve()
     known = shipped()
     if found := known.get(name.lower().removesuffix(".yaml")):
         return found
     if Path(name).suffix or path.is_dir():
-        raise ConfigError(f"the config file {path} does not exist")
-    raise unknown("config", name, known)
+        raise SettingError("extends", f"the config file {path} does not exist")
+    raise SettingError("extends", str(unknown("config", name, known)))
 
 
 def _take_plugin_files(layer: Tree, folder: Path) -> list[str]:
@@ -186,17 +177,19 @@ def _take_plugin_files(layer: Tree, folder: Path) -> list[str]:
         return []
     paths = resolve({"plugins": given if isinstance(given, list) else [given]})["plugins"]
     if not all(isinstance(path, str) for path in paths):
-        raise ConfigError(f"plugins must be a list of Python files, got {given!r}")
-    return [str((folder / Path(path).expanduser()).absolute()) for path in paths]
+        raise SettingError("plugins", f"plugins must be a list of Python files, got {given!r}")
+    return [str((folder / user_path(path)).absolute()) for path in paths]
 
 
 def _flag(key: str, text: str) -> Tree:
     value = literal(text)
-    if key not in _TEXT_FLAGS or text == "null":
+    if key.count(".") > MAX_DEPTH:
+        raise ConfigError(f"--{key[:80]} is nested more than {MAX_DEPTH} deep")
+    if not _TEXT_FLAG.fullmatch(key) or text == "null":
         try:
-            value = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))["value"]  # type: ignore[call-overload,index]
-        except (yaml.YAMLError, OmegaConfBaseException) as error:
-            raise ConfigError(f"--{key}: cannot read {text!r}: {_one_line(error)}") from error
+            value = documents.read_value(text)
+        except ConfigError as error:
+            raise ConfigError(f"--{key}: {error}") from error
     for part in reversed(key.split(".")):
         value = {part: value}
     return value
@@ -216,7 +209,3 @@ def _merge(old: Any, new: Any, key: str) -> Any:
 
 def _join(key: str, name: str) -> str:
     return f"{key}.{name}" if key else name
-
-
-def _one_line(error: Exception) -> str:
-    return str(error).partition("\n")[0]

@@ -11,6 +11,17 @@ class ConfigError(ValueError):
     """A user's mistake. The command exits with status 2."""
 
 
+class SettingError(ConfigError):
+    """A mistake at a config's `key`, by which its file and line are found."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(key, message)
+        self.key, self.message = key, message
+
+    def __str__(self) -> str:
+        return self.message
+
+
 class RunError(RuntimeError):
     """A run that cannot go on. The command exits with status 1."""
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from mage_pl.chance import derive
 from mage_pl.errors import ConfigError, unknown
-from mage_pl.files import read_text
+from mage_pl.files import read_text, user_path
 from mage_pl.interfaces import (
     Curriculum,
     Environment,
@@ -44,7 +44,7 @@ _files: dict[Path, ModuleType] = {}
 
 def add_file(path: str | Path) -> Path:
     """Run a Python file, once, and register its plugins: `class MyGame` as `my_game`."""
-    path = Path(path).expanduser().resolve()
+    path = user_path(path).resolve()
     if path not in _files:
         module = _run(path)
         if not any(_defined(module, kind) for kind in KINDS):
@@ -158,6 +158,8 @@ def _run(path: Path) -> ModuleType:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
         cause = f"{type(error).__name__}: {error}"
+        if isinstance(error, SyntaxError) and error.filename == str(path) and error.lineno:
+            lines, cause = [f", line {error.lineno}"], f"{type(error).__name__}: {error.msg}"
         raise ConfigError(f"{path}{''.join(lines[-1:])} fails to import: {cause}") from error
     return module
 

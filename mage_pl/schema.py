@@ -3,16 +3,19 @@
 import dataclasses
 import inspect
 import json
+import re
 import types
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from mage_pl import registry
-from mage_pl.errors import ConfigError, unknown
+from mage_pl.errors import ConfigError, SettingError, unknown
 
+_NUMBER = re.compile(r"[-+]?[0-9]{1,30}(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _WORDS = {
     int: "a whole number",
     float: "a number",
@@ -44,55 +47,74 @@ def read(hint: Any, value: Any, key: str) -> tuple[Any, Any]:
             return read_object(option, value, key)
         if get_origin(option) is list and _is_section(item := get_args(option)[0]):
             if not isinstance(value, list):
-                raise ConfigError(f"{key} must be a list, got {value!r}")
+                raise SettingError(key, f"{key} must be a list, got {value!r}")
             pairs = [read(item, entry, f"{key}[{i}]") for i, entry in enumerate(value)]
             return [typed for typed, _ in pairs], [plain for _, plain in pairs]
         if get_origin(option) is dict and _is_section(item := get_args(option)[1]):
             if not isinstance(value, Mapping):
-                raise ConfigError(f"{key} must be a mapping, got {value!r}")
+                raise SettingError(key, f"{key} must be a mapping, got {value!r}")
             # A later layer removes an entry by setting it to null.
             named = {n: read(item, v, f"{key}.{n}") for n, v in value.items() if v is not None}
             return {n: pair[0] for n, pair in named.items()}, {n: p[1] for n, p in named.items()}
-    try:
-        typed = TypeAdapter(hint).validate_json(json.dumps(to_plain(value)), strict=True)
-    except ValidationError:
-        raise ConfigError(f"{key} must be {_describe(hint)}, got {value!r}") from None
-    return typed, to_plain(typed)
+    adapter = TypeAdapter(hint)
+    for reading in _readings(value):
+        with suppress(ValidationError):
+            typed = adapter.validate_json(json.dumps(to_plain(reading)), strict=True)
+            return typed, to_plain(typed)
+    wanted = _describe(hint)
+    advice = "; put text in quotes" if "text" in wanted and not isinstance(value, str) else ""
+    raise SettingError(key, f"{key} must be {wanted}, got {value!r:.200}{advice}")
+
+
+def _readings(value: Any) -> Iterator[Any]:
+    """The value; then `007` or "1e-6" as a number, or a name such as 2024 as text."""
+    yield value
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
+        yield int(value) if value.lstrip("+-").isdigit() else float(value)
+    elif type(value) is int:
+        yield str(value)
 
 
 def read_object(cls: type, values: Any, key: str) -> tuple[Any, dict[str, Any]]:
     """An instance of `cls`, built from a mapping of its arguments, and their plain form."""
     values = to_plain(values)
     if not isinstance(values, Mapping):
-        raise ConfigError(f"{key} must be a mapping of settings, got {values!r}")
+        raise SettingError(key, f"{key} must be a mapping of settings, got {values!r}")
     expected = defaults(cls)
-    for name in values:
-        if name not in expected:
-            error = unknown("key", str(name), expected)
-            raise ConfigError(f"{key}.{name}: {error}")
+    require_known(values, expected, key)
     hints = get_type_hints(cls if dataclasses.is_dataclass(cls) else cls.__init__)  # type: ignore[misc]
     typed, plain = {}, {}
     for name, value in {**expected, **values}.items():
         if value is inspect.Parameter.empty:
-            raise ConfigError(f"{key}.{name} is required")
+            raise SettingError(key, f"{key}.{name} is required")
         typed[name], plain[name] = read(hints[name], value, f"{key}.{name}")
     try:
         return cls(**typed), plain
     except ValueError as error:
-        raise ConfigError(f"{key}: {error}") from error
+        raise _refusal(key, error) from error
 
 
 def changed(original: Any, changes: Mapping[str, Any], key: str) -> Any:
     """A copy of a plugin or of settings, with some fields read anew."""
     known, hints = defaults(type(original)), get_type_hints(type(original))
-    for name in changes:
-        if name not in known:
-            raise ConfigError(f"{key}.{name}: {unknown('key', str(name), known)}")
+    require_known(changes, known, key)
     typed = {name: read(hints[name], value, f"{key}.{name}")[0] for name, value in changes.items()}
     try:
         return dataclasses.replace(original, **typed)
     except ValueError as error:
-        raise ConfigError(f"{key}: {error}") from error
+        raise _refusal(key, error) from error
+
+
+def require_known(values: Mapping[str, Any], known: Collection[str], key: str) -> None:
+    for name in values:
+        if name not in known:
+            error = unknown("key", str(name), known)
+            raise SettingError(f"{key}.{name}", f"{key}.{name}: {error}")
+
+
+def _refusal(key: str, error: ValueError) -> SettingError:
+    """A class's complaint usually begins with the field at fault."""
+    return SettingError(f"{key}.{str(error).partition(' ')[0]}", f"{key}: {error}")
 
 
 def defaults(cls: type) -> dict[str, Any]:
@@ -112,11 +134,11 @@ def _read_plugin(kind: type, value: Any, key: str) -> tuple[Any, dict[str, Any]]
     fields = dict(value) if isinstance(value, Mapping) else {"name": value}
     name = fields.pop("name", None)
     if not isinstance(name, str):
-        raise ConfigError(f"{key} needs a `name`, one of: {', '.join(registry.names(kind))}")
+        raise SettingError(key, f"{key} needs a `name`, one of: {', '.join(registry.names(kind))}")
     try:
         cls = registry.load(kind, name)
     except ConfigError as error:
-        raise ConfigError(f"{key}: {error}") from error
+        raise SettingError(f"{key}.name", f"{key}: {error}") from error
     built, plain = read_object(cls, fields, key)
     return built, {"name": name.lower(), **plain}
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mage_pl import config, schema, settings
-from mage_pl.errors import ConfigError, unknown
+from mage_pl import config, documents, schema, settings
+from mage_pl.errors import ConfigError
 from mage_pl.interfaces import Environment, Population
 
 # What `fit` takes from Lightning and from the signatures of its sections. A test compares them.
@@ -48,17 +48,21 @@ class Sections:
     """A stacked config. A value is resolved and checked only when it is read."""
 
     tree: config.Tree
+    places: Sequence[documents.Places] = ()
 
     @classmethod
     def of(cls, args: Sequence[str]) -> "Sections":
-        tree = config.stack([DEFAULTS, *config.read_command_line(args).layers])
-        _require_known(tree, DEFAULTS, "")
-        for section in ("data", "model"):
-            _require_known(tree[section], DEFAULTS[section], f"{section}.")
-        return cls(tree)
+        line = config.read_command_line(args)
+        tree = config.stack([DEFAULTS, *line.layers])
+        with documents.locating(line.places):
+            config.require_known(tree, DEFAULTS)
+            for section in ("data", "model", "run"):
+                _require_known(tree[section], DEFAULTS[section], section)
+        return cls(tree, line.places)
 
     def read(self, hint: Any, key: str) -> Any:
-        return schema.read(hint, self.value(key), key)[0]
+        with documents.locating(self.places):
+            return schema.read(hint, self.value(key), key)[0]
 
     def value(self, key: str) -> Any:
         """`None` if it is not set. OmegaConf is slow, so it is asked only to interpolate."""
@@ -85,9 +89,9 @@ class Sections:
         return secrets.randbits(32) if seed is True else int(seed or 0)
 
 
-def _require_known(values: Any, known: config.Tree, prefix: str) -> None:
-    if not isinstance(values, dict):
-        raise ConfigError(f"{prefix.rstrip('.')} must be a mapping of settings, got {values!r}")
-    for key in values:
-        if key not in known:
-            raise unknown("key", f"{prefix}{key}", [prefix + name for name in known])
+def _require_known(values: Any, known: config.Tree, key: str) -> None:
+    """In a section, and in the settings inside it."""
+    config.require_known(values, known, key)
+    for name, inner in known.items():
+        if inner and isinstance(inner, dict) and isinstance(values.get(name), dict):
+            _require_known(values[name], inner, f"{key}.{name}")

@@ -11,7 +11,7 @@ from mage_pl.meta_episode import Match
 from mage_pl.settings import RolloutSettings
 from mage_pl.types import Observation, Reply, Task
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def against_a_person(task: Task) -> Task:
@@ -50,7 +50,7 @@ def _wait(agent: Agent) -> Reply:
 
 def _ask(seen: Observation) -> str:
     show(seen.text)
-    question = f"Your move ({', '.join(seen.actions)}): "
+    question = printable(f"Your move ({', '.join(seen.actions)}): ")
     while (action := replies.read_action(input(question), "plain", seen.actions)) is None:
         show("That is not one of the moves.")
     return action
@@ -61,5 +61,5 @@ def show(text: str) -> None:
 
 
 def printable(text: str) -> str:
-    """A model's text cannot move the cursor or set colours."""
+    """A model's text cannot move the cursor, set colours, or reverse a line."""
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)

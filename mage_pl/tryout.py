@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import get_args
@@ -10,6 +10,7 @@ from typing import get_args
 from mage_pl import replies, tasks, terminal
 from mage_pl.chance import Chance, derive
 from mage_pl.errors import ConfigError
+from mage_pl.files import typed_lines
 from mage_pl.interfaces import Memory, Part
 from mage_pl.meta_episode import Match
 from mage_pl.mind import Ask
@@ -47,10 +48,11 @@ def _task(part: Part, chance: Chance) -> Task:
 
 def _play(task: Task, settings: RolloutSettings, memory: Memory) -> tuple[float, bool]:
     watch = Watch(task)
+    lines = typed_lines(sys.stdin.buffer) if hasattr(sys.stdin, "buffer") else iter(sys.stdin)
     with closing(Match(watch.task, 0, settings, memory).play()) as playing:
         try:
             ask = next(playing)
-            while (line := _ask(ask)) is not None:
+            while (line := _ask(ask, lines)) is not None:
                 ask = playing.send(Reply(_as_reply(line, ask.form.format)))
         except StopIteration as end:
             (episode,), last = end.value.episodes, watch.seen[0][-1]
@@ -61,7 +63,7 @@ def _play(task: Task, settings: RolloutSettings, memory: Memory) -> tuple[float,
     return math.fsum(seen.reward for seen in watch.seen[0][1:]), False
 
 
-def _ask(ask: Ask) -> str | None:
+def _ask(ask: Ask, lines: Iterator[str]) -> str | None:
     if ask.speaker:
         raise _needs_a_model()
     terminal.show(ask.prompt.text())
@@ -69,12 +71,11 @@ def _ask(ask: Ask) -> str | None:
         listed = f"[{', '.join(ask.legal)}] " if ask.form.format == "choice" else ""
         print(f"{terminal.printable(listed)}> ", end="", file=sys.stderr, flush=True)
     try:
-        raw = getattr(sys.stdin, "buffer", None)
-        line = raw.readline().decode("utf-8-sig", "replace") if raw else sys.stdin.readline()
+        line = next(filter(None, map(str.strip, lines)), None)
     except KeyboardInterrupt:
-        line = ""
+        line = None
     print()
-    return line.strip() if line else None
+    return line
 
 
 def _as_reply(line: str, form: ReplyFormat) -> str:

@@ -15,11 +15,13 @@ from models import save_model
 from mage_pl import config
 from mage_pl.training import loading
 
-RUNNABLE = [
-    name
-    for name in config.shipped()
-    if "/" not in name or name in ("paper/kuhn", "paper/tictactoe")
-]
+
+def under(name):
+    """What a shipped config that is only a part is stacked on."""
+    if name.startswith("panels/"):
+        return ["--config", name.replace("panels/", "games/")]
+    is_whole = "env" in config.stack(config.load(name)).get("data", {})
+    return [] if is_whole else ["--config", "kuhn_tiny"]
 
 
 @pytest.fixture
@@ -29,8 +31,7 @@ def printed(mage):
 
 @pytest.mark.parametrize("name", sorted(config.shipped()))
 def test_every_shipped_config_resolves_and_prints_the_same_again(mage, name):
-    base = [] if name in RUNNABLE else ["--config", "kuhn_tiny"]
-    first = mage("fit", *base, "--config", name, "--print_config").out
+    first = mage("fit", *under(name), "--config", name, "--print_config").out
     Path("printed.yaml").write_text(first)
     assert mage("fit", "--config", "printed.yaml", "--print_config").out == first
 
@@ -56,6 +57,7 @@ def test_a_plugin_is_picked_by_name_and_another_forgets_its_fields(printed):
     assert printed(*tiny, "--model.normalizer", "GRPO")["model"]["normalizer"] == {
         "name": "grpo",
         "divide_by_std": True,
+        "group_by": ["task"],
     }
     changed = printed(*tiny, "--model.normalizer.step_weight", 0.5, "--data.env.seats", "[1]")
     assert changed["model"]["normalizer"]["step_weight"] == 0.5
@@ -98,7 +100,7 @@ NEGATIVE = "[{name: a, weight: -1, player: random}, {name: b, weight: 2, player:
 MISTAKES = [
     (["--model.normalizer", "gigp"], "unknown normalizer 'gigp'; did you mean 'gigpo'?"),
     (["--data.env", "khun"], "did you mean 'kuhn'?"),
-    (["--data.env", "zzz"], "choose from: kuhn, tictactoe"),
+    (["--data.env", "zzz"], "choose from: alfworld, bandit"),
     (["--data.env.seat", "[0]"], "data.env.seat: unknown key 'seat'; did you mean 'seats'?"),
     (["--model.loss.entrpy", "1"], "did you mean 'entropy'?"),
     (["--trainer.max_step", "1"], "did you mean 'trainer.max_steps'?"),
@@ -175,7 +177,7 @@ def test_a_mistake_exits_with_2_and_one_message_before_the_model_loads(
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("data:\n  groups: 1\n  groups: 2\n", "bad.yaml, line 3: found duplicate key groups"),
+        ("data:\n  groups: 1\n  groups: 2\n", "bad.yaml, line 3: the key `groups` is given twice"),
         ("data:\n  groups: [1\n", "bad.yaml, line 3"),
         ("- 1\n", "must hold a mapping"),
         ("12\n", "bad.yaml"),
@@ -187,6 +189,31 @@ def test_a_mistake_exits_with_2_and_one_message_before_the_model_loads(
 def test_a_broken_config_file_is_named(mage, text, message):
     Path("bad.yaml").write_text(text)
     assert message in mage("fit", "--config", "bad.yaml", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("trainer:\n  max_step: 1", "unknown key 'trainer.max_step'; did you mean"),
+        ("trainer:\n  max_steps: soon", "trainer.max_steps"),
+        ("trainer:\n  max_epochs: 1", "set trainer.max_steps"),
+        ("data:\n  groups: 0", "groups must be above 0"),
+        ("model:\n  loss: {entrpy: 1}", "did you mean 'entropy'?"),
+        ("model:\n  normalizer: gigp", "did you mean 'gigpo'?"),
+        ("\nextend: kuhn_tiny", "did you mean 'extends'?"),
+    ],
+)
+def test_print_config_names_the_line_of_a_mistake(mage, lines, message):
+    Path("bad.yaml").write_text(f"extends: kuhn_tiny\n{lines}\n")
+    error = mage("fit", "--config", "bad.yaml", "--print_config", status=2).err
+    assert "bad.yaml, line 3: " in error and message in error
+
+
+def test_leading_zeros_make_no_octal_number(printed):
+    flags = "--seed_everything=010", "--trainer.max_steps=010", "--data.groups=010"
+    tree = printed("--config", "kuhn_tiny", *flags, "--model.policy.scratch.words=[010]")
+    assert tree["seed_everything"] == tree["trainer"]["max_steps"] == tree["data"]["groups"] == 10
+    assert tree["model"]["policy"]["scratch"]["words"] == ["010"]
 
 
 def test_help_and_unknown_commands(mage):

@@ -93,11 +93,28 @@ def test_actions_are_typed_bare_or_wrapped(attempt, form):
 def test_the_input_or_the_turns_may_run_out(attempt):
     assert attempt("", *ECHO).endswith("\nreward=0 success=false\n")
     assert attempt("a\nb\n", *ECHO).endswith("\nreward=2 success=false\n")
-    assert attempt("a\n\nb\n", *ECHO).endswith("You ran out of turns.\nreward=-3 success=false\n")
+    assert attempt("a\nb\nc\n", *ECHO).endswith("You ran out of turns.\nreward=-2 success=false\n")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("end", ["\r\n", "\r", "  \n\n"])
+def test_input_reads_the_same_however_it_was_saved(attempt, encoding, end):
+    out = attempt(f"café{end}stop{end}".encode(encoding), *ECHO)
+    assert "I heard café\n" in out
+    assert out.endswith("Bye\nreward=1.5 success=true\n")
+
+
+def test_an_endless_line_is_refused(attempt):
+    assert "more than 1,000,000 bytes" in attempt("x" * 1_000_001, *ECHO, status=2)
+
+
+def test_braces_and_markup_stay_text(attempt):
+    text = "{0} {a} ${x} %s [bold]b[/bold] [/x] :smile: <b>&amp;</b> <|im_end|>"
+    assert f"I heard {text}\n" in attempt(f"{text}\nstop\n", *ECHO)
 
 
 def test_control_characters_and_bad_bytes_stay_text(attempt):
-    out = attempt(b"\x1b[2J\x00\xff\nstop\n", *ECHO)
+    out = attempt(b"\x1b[2J\x00\x81\nstop\n", *ECHO)
     assert "I heard \\x1b[2J\\x00\ufffd\n" in out
     assert "\x1b" not in out
 

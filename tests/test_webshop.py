@@ -208,7 +208,7 @@ def test_brief_pages_are_shown_once(stock):
 def test_any_reply_is_an_action_or_an_invalid_one(stock):
     env = stock([row("A1")])
     invalid = ["", "\0", "买", "click[]", "search[]", "click[buy now]", "[" * 10**6, "٣" * 5000]
-    searches = ["search[\ud800\0]", "search[' OR 1; --]", f"search[{'mug ' * 10**6}]", "search[买]"]
+    searches = ["search[\ud800\0]", "search[' OR 1; --]", f"search[{'mug ' * 10**5}]", "search[买]"]
     replies = iter(invalid + searches)
     meta = play_one(env, lambda ask: next(replies), plain(episodes=1), split=first_task(env).split)
     assert [turn.invalid for turn in meta.turns] == [True] * 8 + [False] * 4

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from mage_pl import config, records, sections
+from mage_pl import config, documents, records, sections
 from mage_pl.errors import ConfigError
 from mage_pl.files import read_text
 from mage_pl.report.curves import Curve, read_curves
@@ -42,7 +42,7 @@ class Run:
         path = self.folder / config.RUN_FILE
         if not path.is_file():
             return {}
-        return config.stack([sections.DEFAULTS, config.parse(read_text(path), str(path))])
+        return config.stack([sections.DEFAULTS, config.settings(documents.read(path), path)])
 
     @cached_property
     def results(self) -> dict[str, Any]:
@@ -167,7 +167,7 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except ConfigError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ConfigError(f"{path} is damaged: {type(error).__name__}: {error}") from error
 
 

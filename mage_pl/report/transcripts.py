@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mage_pl import records
+from mage_pl.errors import ConfigError
 from mage_pl.report.runs import Arm, Run, reading, require_version
 from mage_pl.terminal import printable
 
@@ -40,11 +41,18 @@ def _sample(path: Path) -> list[Any]:
     with path.open("rb") as file:
         stride = max(sum(1 for _ in file) // _META_EPISODES, 1)
         file.seek(0)
-        picked = islice(file, 0, stride * _META_EPISODES, stride)
-        lines = [json.loads(line) for line in picked if line.strip()]
+        picked = islice(enumerate(file, 1), 0, stride * _META_EPISODES, stride)
+        lines = [_line(path, number, line) for number, line in picked if line.strip()]
     for line in lines:
         require_version(line, records.ROLLOUTS_VERSION, path)
     return lines
+
+
+def _line(path: Path, number: int, line: bytes) -> Any:
+    try:
+        return json.loads(line)
+    except json.JSONDecodeError as error:
+        raise ConfigError(f"{path} is damaged, on line {number}: {error.msg}") from error
 
 
 def _tested(meta: Any) -> _Shown:

@@ -2,11 +2,11 @@
 
 import gc
 import logging
+import re
 import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NoReturn
 
 import transformers
@@ -17,8 +17,9 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from mage_pl import config, schema
-from mage_pl.errors import ConfigError, unknown
+from mage_pl import config, documents, schema
+from mage_pl.errors import ConfigError, SettingError
+from mage_pl.files import user_path
 from mage_pl.training import hardware, resume, scratch
 from mage_pl.training.commands import Job
 from mage_pl.training.data import MageData
@@ -61,7 +62,8 @@ def run(args: Sequence[str]) -> None:
 
 class _Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        raise ConfigError(message)
+        key = re.search(r"\btrainer\.\w+|seed_everything", message)
+        raise SettingError(key[0] if key else "", message)
 
 
 class MageCLI(LightningCLI):
@@ -100,7 +102,11 @@ class MageCLI(LightningCLI):
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         if self._helping:
             parser.parse_args([self._command, *(a for a in self._args if "help" in a or a == "-h")])
-        self._line = line = config.read_command_line(self._args)
+        self._line = config.read_command_line(self._args)
+        with documents.locating(self._line.places):
+            self._read(parser, self._line)
+
+    def _read(self, parser: LightningArgumentParser, line: config.CommandLine) -> None:
         subparser = self._parser(self._command)
         self._defaults = {"version": config.VERSION, **_dump(subparser, subparser.get_defaults())}
         self._defaults |= {key: schema.given_defaults(cls) for key, cls in _SECTIONS.items()}
@@ -120,8 +126,9 @@ class MageCLI(LightningCLI):
     def _complete(self, layers: Sequence[config.Tree]) -> tuple[config.Tree, dict[str, Any]]:
         """The checked config with every default filled in, and the objects of its sections."""
         tree = config.resolve(config.stack([self._defaults, *layers]))
-        _require_known(tree, self._defaults, "")
-        _require_known(tree["trainer"], self._defaults["trainer"], "trainer.")
+        config.require_known(tree, self._defaults)
+        config.require_known(tree["trainer"], self._defaults["trainer"], "trainer")
+        _read_padded_numbers(tree)
         _require_usable(tree, self._defaults)
         if isinstance(tree["data"], dict) and "env" not in tree["data"]:
             raise ConfigError("no environment is set: pass --config, such as --config kuhn_tiny")
@@ -198,34 +205,41 @@ def _dump(parser: LightningArgumentParser, values: Any) -> config.Tree:
     return dict(yaml.safe_load(parser.dump(values, skip_unset=False, skip_validation=True)))
 
 
-def _require_known(values: Any, known: config.Tree, prefix: str) -> None:
-    if not isinstance(values, dict):
-        raise ConfigError(f"{prefix.rstrip('.')} must be a mapping of settings, got {values!r}")
-    for key in values:
-        if key not in known:
-            raise unknown("key", f"{prefix}{key}", [prefix + name for name in known])
+def _read_padded_numbers(tree: config.Tree) -> None:
+    """Lightning would read 010 as 8."""
+    trainer = tree["trainer"]
+    for section, keys in (
+        (tree, ["seed_everything"]),
+        (trainer, set(trainer) - {"default_root_dir"}),
+    ):
+        for key in keys:
+            if re.fullmatch("0[0-9]{1,29}", str(section[key])):
+                section[key] = int(section[key])
 
 
 def _require_usable(tree: config.Tree, defaults: config.Tree) -> None:
     """Refuse values that Lightning accepts, and then ignores or trips over."""
     for key, ours in _NOT_THE_TRAINERS.items():
         if tree["trainer"][key] != defaults["trainer"][key]:
-            raise ConfigError(f"trainer.{key} has no effect here: set {ours}")
+            raise SettingError(f"trainer.{key}", f"trainer.{key} has no effect here: set {ours}")
     interval, seed = tree["trainer"]["val_check_interval"], tree["seed_everything"]
     if isinstance(interval, int) and interval < 1:
-        raise ConfigError(
+        raise SettingError(
+            "trainer.val_check_interval",
             "trainer.val_check_interval must be at least 1; "
-            "for no validation, set trainer.limit_val_batches to 0"
+            "for no validation, set trainer.limit_val_batches to 0",
         )
     if isinstance(seed, int) and not 0 <= seed < 2**32:
-        raise ConfigError(f"seed_everything must be from 0 to {2**32 - 1}, got {seed}")
+        raise SettingError(
+            "seed_everything", f"seed_everything must be from 0 to {2**32 - 1}, got {seed}"
+        )
 
 
 def _locate_model(tree: config.Tree) -> None:
     """Name a model's folder in full, so that the saved config works from anywhere."""
-    with suppress(LookupError, TypeError, OSError):  # the schema will say what is wrong
+    with suppress(LookupError, TypeError, ConfigError):  # the schema will say what is wrong
         policy = tree["model"]["policy"]
-        folder = Path(policy["name"]).expanduser()
+        folder = user_path(policy["name"])
         if policy["name"] != scratch.NAME and folder.is_dir():
             policy["name"] = str(folder.resolve())
 

@@ -19,6 +19,7 @@ from mage_pl import (
     require_range,
 )
 from mage_pl.errors import import_extra
+from mage_pl.files import user_path
 from mage_plugins.envs.alfworld_games import games
 from mage_plugins.envs.alfworld_pool import Pool, shared_pool
 
@@ -109,7 +110,7 @@ class ALFWorld(Environment):
         return shared_pool(self.workers, self.engine_timeout)
 
     def _games(self, split: Split) -> Sequence[Path]:
-        path = Path(self.path).expanduser().absolute()
+        path = user_path(self.path).absolute()
         return games(path, split, tuple(self.types), self.test_games)
 
     def _game(self, task: Task) -> Path:

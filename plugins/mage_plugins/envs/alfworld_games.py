@@ -69,6 +69,8 @@ def _read(game: Path) -> dict[str, object]:
         data = json.loads(read_text(game))
     except json.JSONDecodeError as error:
         raise ConfigError(f"{game}, line {error.lineno}: bad JSON: {error.msg}") from error
+    except RecursionError:
+        raise ConfigError(f"{game}: the JSON is nested too deeply") from None
     if not isinstance(data, dict) or not (
         data.keys() >= set(_PARTS) or data.get("solvable") is False
     ):

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from pathlib import Path
 
 from mage_pl import (
     Chance,
@@ -18,6 +17,7 @@ from mage_pl import (
     require_positive,
     require_range,
 )
+from mage_pl.files import user_path
 from mage_plugins.envs import math_answers, problems
 from mage_plugins.envs.checker import Checker
 
@@ -101,7 +101,7 @@ class Math(Environment):
     @cached_property
     def _splits(self) -> problems.Splits:
         columns = problems.Columns(self.problem_column, self.answer_column, self.solution_column)
-        path = Path(self.path).expanduser().absolute()
+        path = user_path(self.path).absolute()
         return problems.load(path, columns, self.held_out, self.split_seed, self.test_only)
 
     def _problem(self, task: Task) -> problems.Problem:

@@ -1,6 +1,7 @@
 """Any turn-based OpenSpiel game, in OpenSpiel's own words."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
@@ -11,6 +12,8 @@ from mage_pl import ConfigError, Observation, Outcome, Task
 from mage_pl.errors import unknown
 from mage_plugins.envs.spiel import SpielGame, load_game
 
+_MAX_SIDE = 64
+_SIDE = re.compile(r"\b(?:(?:board_)?size|(?:num_)?(?:rows|cols|columns)|height|width|m|n)=(\d+)")
 _Type = pyspiel.GameType
 
 
@@ -80,6 +83,8 @@ class OpenSpiel(SpielGame):
 def _turn_based(name: str) -> pyspiel.Game:
     if (short := name.partition("(")[0]) not in pyspiel.registered_names():
         raise unknown("game", short, pyspiel.registered_names())
+    if any(len(side) > 9 or int(side) > _MAX_SIDE for side in _SIDE.findall(name)):
+        raise ConfigError(f"{name}: a board may have at most {_MAX_SIDE} rows and columns")
     try:
         game = load_game(name)
     except (RuntimeError, ValueError, LookupError) as error:

@@ -1,5 +1,6 @@
 """Reads Sokoban levels from Boxoban and XSB files."""
 
+import io
 import logging
 import re
 from collections.abc import Iterator
@@ -17,7 +18,11 @@ _SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 _FOLDERS: dict[str, Split] = {"valid": "validation", **{split: split for split in _SPLITS}}
 _SYMBOLS = "#@+$*. -_"
 _FOREIGN = re.compile(r"[^#@+$*. \-_0-9|()]")
+_ROW_START = re.compile(r" *#[#. _-]*+[@+$*][@+$*. _-]*+#")
+_LONGEST_LINE = MAX_SIDE * (MAX_SIDE + 1)
+_TOO_LARGE = f"a level may have at most {MAX_SIDE} rows and columns"
 _COMMENT = re.compile(r"(?im)^comment: *\n(?:(?!comment).*\n)*comment[-_]end:")
+_INDENT = re.compile(r"^[ \t]+")
 _RUN = re.compile(r"([0-9]+)([^0-9()])")
 _GROUP = re.compile(r"([0-9]*)\(([^()]*)\)")
 _OPEN, _PLAYERS, _BOXES, _TARGETS = (
@@ -72,13 +77,15 @@ def _filled(homes: dict[Level, Split]) -> dict[Split, list[Level]]:
 def _levels(file: Path) -> Iterator[Level]:
     rows: list[str] = []
     first, text = 0, _COMMENT.sub(lambda block: "\n" * block[0].count("\n"), read_text(file))
-    for number, whole in enumerate([*text.split("\n"), ""], 1):
-        line = whole.partition(";")[0].rstrip()
+    for number, whole in _numbered(text):
+        line = whole.partition(";")[0].rstrip().replace("\xa0", " ")
+        line = _INDENT.sub(lambda indent: indent[0].expandtabs(), line)
         try:
             if _is_row(line, within_level=bool(rows)):
                 first = first if rows else number
                 rows += _expanded(line)
-                continue
+                if len(rows) <= MAX_SIDE:
+                    continue
         except ValueError as error:
             raise ConfigError(f"{file}, line {number}: {error}") from None
         if len(rows) > 1 or any(row.strip("#- _") for row in rows):  # else a line between titles
@@ -89,30 +96,41 @@ def _levels(file: Path) -> Iterator[Level]:
         rows = []
 
 
+def _numbered(text: str) -> Iterator[tuple[int, str]]:
+    """The lines, then a blank one. Where every other line is blank, those end no level."""
+    used = {n % 2 for n, line in enumerate(io.StringIO(text), 1) if not line.isspace()}
+    used = {0, 1} if "|" in text else used  # a line may then be a whole level
+    yield from ((n, line) for n, line in enumerate(io.StringIO(text), 1) if n % 2 in used)
+    yield 0, ""
+
+
 def _is_row(line: str, *, within_level: bool) -> bool:
-    if "#" not in line or line[-1].isdigit():  # such as the title "#12"
+    if "#" not in line:
         return False
     foreign = _FOREIGN.search(line)
-    if foreign and within_level and line.lstrip()[0] == "#" == line[-1]:
-        raise ValueError(f"{foreign[0]!r} is not one of the symbols {_SYMBOLS!r}")
-    return not foreign
+    if not foreign and not line[-1].isdigit():  # as the title "#12" does
+        return True
+    if _ROW_START.match(line) or (within_level and line.lstrip()[0] == "#" == line[-1]):
+        symbol = foreign[0] if foreign else line[-1]
+        raise ValueError(f"{symbol!r} is not one of the symbols {_SYMBOLS!r}")
+    return False
 
 
 def _expanded(line: str) -> list[str]:
     """The rows of a line, in which `3#` is `###`, `2(#-)` is `#-#-`, and `|` ends a row."""
-    while line.strip(_SYMBOLS + "|"):
+    while len(line) <= _LONGEST_LINE and line.strip(_SYMBOLS + "|"):
         line, runs = _RUN.subn(_repeated, line)
         line, groups = _GROUP.subn(_repeated, line)
         if not runs + groups:
             raise ValueError("a count or a bracket is left over in this row")
-        if len(line) > MAX_SIDE * (MAX_SIDE + 1):
-            raise ValueError(f"a level may have at most {MAX_SIDE} rows and columns")
+    if len(line) > _LONGEST_LINE:
+        raise ValueError(_TOO_LARGE)
     return line.rstrip("|").split("|")
 
 
 def _repeated(run: re.Match[str]) -> str:
     if len(run[1]) > 2:
-        raise ValueError(f"a level may have at most {MAX_SIDE} rows and columns")
+        raise ValueError(_TOO_LARGE)
     return run[2] * int(run[1] or 1)
 
 
@@ -135,7 +153,7 @@ def _level(rows: list[str]) -> Level:
     player = players.bit_length() - 1
     floor = reach(player, free, columns)
     if floor & ~_inside(len(rows), columns):
-        raise ValueError("is not closed in by walls")
+        raise ValueError("is not closed in by walls, or has a blank line in it")
     if (boxes ^ targets) & ~floor:
         raise ValueError("has a box or a target that is walled off from the player")
     return Level(Room(len(rows), columns, floor, targets & floor), player, boxes & floor)

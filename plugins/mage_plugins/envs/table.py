@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mage_pl.documents import unique_keys
 from mage_pl.errors import ConfigError, import_extra
-from mage_pl.files import read_text
+from mage_pl.files import MAX_TABLE_BYTES, read_text, require_size
 
 _JSON, _DELIMITED = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv")
 SUFFIXES = (*_JSON, *_DELIMITED, ".parquet")
-MAX_BYTES = 2**31 - 1
+MAX_PARQUET_ROWS = 10_000_000
 _MAX_TITLE_LINES = 50
 _CONTENT = re.compile(r"[^\s\ufeff\x1a]")  # joined files keep their byte-order marks
 
@@ -46,12 +47,10 @@ def plain_name(column: str) -> str:
 
 
 def read_table(path: Path, known: Collection[str]) -> list[Row]:
-    """The rows. A CSV file's header is its first line that names one of the `known` columns."""
+    """The rows. A CSV file's header is the line that names the most `known` columns."""
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise ConfigError(f"{path}: the name of a table must end in one of {', '.join(SUFFIXES)}")
-    if path.is_file() and path.stat().st_size > MAX_BYTES:
-        raise ConfigError(f"{path} is larger than 2 GiB; divide it into several files")
     if suffix in _DELIMITED:
         rows = list(_delimited(path, known))
     else:
@@ -95,8 +94,8 @@ def _json(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _json_values(path: Path) -> Iterator[tuple[int, Any]]:
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=_object)
-    text, line, counted, end = read_text(path), 1, 0, 0
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=unique_keys)
+    text, line, counted, end = read_text(path, MAX_TABLE_BYTES), 1, 0, 0
     while found := _CONTENT.search(text, end):
         line, counted = line + text.count("\n", counted, found.start()), found.start()
         try:
@@ -112,17 +111,12 @@ def _json_values(path: Path) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if twice := _repeated([key for key, _ in pairs]):
-        raise ConfigError(f"the key `{twice}` is given twice")
-    return dict(pairs)
-
-
 def _delimited(path: Path, known: Collection[str]) -> Iterator[Row]:
-    lines = read_text(path).split("\n")
-    csv.field_size_limit(MAX_BYTES)
+    lines = read_text(path, MAX_TABLE_BYTES).split("\n")
+    csv.field_size_limit(MAX_TABLE_BYTES - 1)
     title, delimiter = _find_header(path, lines, known)
-    text = re.sub(f'" +(?={delimiter}|$)', '"', "\n".join(lines[title:]), flags=re.M)
+    quoted = rf'(?<![^{delimiter}\n]) *+("(?:[^"]++|"")*+") *'  # with the spaces around it
+    text = re.sub(quoted, r"\1", "\n".join(lines[title:]))
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     header: list[str] = []
     while True:
@@ -150,12 +144,15 @@ def _delimited(path: Path, known: Collection[str]) -> Iterator[Row]:
 
 def _find_header(path: Path, lines: Sequence[str], known: Collection[str]) -> tuple[int, str]:
     """The number of lines above the header, and the separator."""
+    most, header = 0, None
     for number, line in enumerate(lines[:_MAX_TITLE_LINES]):
         for delimiter in ",;\t|":
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            names = [plain_name(cell) for cell in cells if cell.strip()]
-            if len(names) > 1 and any(name in known for name in names):
-                return number, delimiter
+            names = {plain_name(cell) for cell in cells if cell.strip()}
+            if len(names) > 1 and (count := len(names.intersection(known))) > most:
+                most, header = count, (number, delimiter)
+    if header:
+        return header
     raise ConfigError(
         f"{path} has no header: no line at its top names two or more columns, "
         f"with one of these among them: {', '.join(known)}"
@@ -166,7 +163,12 @@ def _parquet(path: Path) -> Iterator[tuple[str, Any]]:
     arrow, parquet = import_extra("pyarrow", "math"), import_extra("pyarrow.parquet", "math")
     try:
         with path.open("rb") as file:
-            table = parquet.ParquetFile(file).read()
+            packed = parquet.ParquetFile(file)
+            groups = map(packed.metadata.row_group, range(packed.num_row_groups))
+            require_size(path, sum(group.total_byte_size for group in groups), MAX_TABLE_BYTES)
+            if packed.metadata.num_rows > MAX_PARQUET_ROWS:
+                raise ConfigError(f"{path} has more than {MAX_PARQUET_ROWS:,} rows")
+            table = packed.read()
     except (OSError, arrow.ArrowException) as error:
         raise ConfigError(f"cannot read {path} as Parquet: {error}") from None
     _names(str(path), table.column_names)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from mage_pl import Chance, ConfigError, Environment, Outcome, Split, Task, require_range
-from mage_pl.files import read_text
+from mage_pl.files import read_text, user_path
 from mage_plugins.envs.levels import split_of
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class WordGame(Environment):
     def __post_init__(self) -> None:
         require_range(self, "letters", low=2, high=30)
         require_range(self, "max_turns", low=1)
-        self._file = _OUR_WORDS if self.path is None else Path(self.path).expanduser()
+        self._file = _OUR_WORDS if self.path is None else user_path(self.path)
 
     def prepare(self) -> None:
         self.words()

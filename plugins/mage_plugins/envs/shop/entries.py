@@ -1,6 +1,5 @@
 """Reads a JSON list or object one entry at a time: the full catalogue is gigabytes of it."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -8,6 +7,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from mage_pl import ConfigError
+from mage_pl.documents import unique_keys
+from mage_pl.files import open_text
 
 _CHUNK = 1 << 20
 _LONGEST_ENTRY = 1 << 25  # characters; else a typo would pull the rest of the file into memory
@@ -16,20 +17,14 @@ _SPACE = re.compile(r"\s*")
 
 def entries(path: Path, brackets: str) -> Iterator[tuple[int, str, Any]]:
     """Each entry's line, key and value. `brackets` is "{}", or "[]" for a list, with empty keys."""
-    try:
-        with path.open("rb") as raw:
-            wide = raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        with path.open(encoding="utf-16" if wide else "utf-8-sig") as file:
-            yield from _Reader(path, file).entries(brackets)
-    except OSError as error:
-        raise ConfigError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeError as error:
-        raise ConfigError(f"{path} is not JSON in UTF-8 or UTF-16") from error
+    with open_text(path) as file:
+        yield from _Reader(path, file).entries(brackets)
 
 
 class _Reader:
     def __init__(self, path: Path, file: TextIO) -> None:
-        self._path, self._file, self._decoder = path, file, json.JSONDecoder()
+        self._path, self._file = path, file
+        self._decoder = json.JSONDecoder(object_pairs_hook=unique_keys)
         self._text, self._at, self._line = "", 0, 1
 
     def entries(self, brackets: str) -> Iterator[tuple[int, str, Any]]:
@@ -58,9 +53,14 @@ class _Reader:
             try:
                 value, end = self._decoder.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
-                if len(self._text) - self._at > _LONGEST_ENTRY or not self._read():
+                if (is_long := len(self._text) - self._at > _LONGEST_ENTRY) or not self._read():
                     self._move(error.pos)
-                    raise self._error(f"bad JSON: {error.msg}") from error
+                    other = f", or an entry of over {_LONGEST_ENTRY >> 20} MiB" * is_long
+                    raise self._error(f"bad JSON: {error.msg}{other}") from error
+            except RecursionError:
+                raise self._error("the JSON is nested too deeply") from None
+            except ValueError as error:
+                raise self._error(str(error)) from error
             else:
                 self._move(end)
                 return value

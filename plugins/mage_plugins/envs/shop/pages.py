@@ -11,7 +11,7 @@ from mage_plugins.envs.shop.products import Product
 PER_PAGE = 10
 _HOME, _PREVIOUS, _NEXT, _BUY = "Back to Search", "< Prev", "Next >", "Buy Now"
 _TABS = ("Description", "Features", "Reviews")
-_ACTION = re.compile(r"(search|click)\[(.+)\]")
+_ACTION = re.compile(r"(search|click)\s*\[(.+)\]")
 
 
 @dataclass

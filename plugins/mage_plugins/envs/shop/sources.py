@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mage_pl import ConfigError
+from mage_pl.files import user_path
 from mage_plugins.envs.shop.entries import entries
 from mage_plugins.envs.shop.goals import Instruction, Source, read_instruction
 from mage_plugins.envs.shop.products import Product, read_product, texts
@@ -76,7 +77,7 @@ class Sources:
 
 def find(path: str) -> Sources:
     """`path` is a file of products, or a folder; the whole catalogue is preferred to a part."""
-    place = Path(path).expanduser().absolute()
+    place = user_path(path).absolute()
     products = place if place.is_file() else _first(place, _PRODUCTS)
     if products is None:
         folder = place.parent if place.suffix == ".json" else place
@@ -103,9 +104,12 @@ class _Table:
     """A file of rows by ASIN. They are held as JSON, which is far smaller than objects."""
 
     def __init__(self, path: Path) -> None:
-        rows = entries(path, "{}") if path.exists() else ()
         self._path = path
-        self._rows = {asin: (line, json.dumps(row)) for line, asin, row in rows}
+        self._rows: dict[str, tuple[int, str]] = {}
+        for line, asin, row in entries(path, "{}") if path.exists() else ():
+            if asin in self._rows:
+                raise ConfigError(f"{path}, line {line}: the key `{asin}` is given twice")
+            self._rows[asin] = line, json.dumps(row)
 
     @contextmanager
     def row(self, asin: str, default: object) -> Iterator[Any]:
