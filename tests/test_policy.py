@@ -29,6 +29,12 @@ def folders(tmp_path_factory):
     return {name: save_model(tmp_path_factory.mktemp(name), name) for name in ARCHITECTURES}
 
 
+@pytest.fixture(autouse=True)
+def _small_layers_are_packed_too(monkeypatch):
+    monkeypatch.setattr("mage_pl.training.packing._MIN_WEIGHTS", 1)
+    monkeypatch.setattr("mage_pl.training.logits._AT_ONCE_ON_CPU", 1000)
+
+
 @pytest.fixture
 def policy(folders):
     return load_policy(folders["llama"], lora=True)

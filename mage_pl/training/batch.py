@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mage_pl.choices import allowed_after
+from mage_pl.training.logits import LogProbs, constrained
 from mage_pl.training.policy import Policy
 from mage_pl.training.tree import Path, TokenTree, visibility
 from mage_pl.types import Reply, Tokens, Turn
@@ -73,11 +74,11 @@ class MicroBatch:
         if policy.uses_tree:
             everything = range(len(self.tree))
             _, visible = visibility(self._paths, everything)
-            logits = policy.tree_logits(self.tree, everything, visible, nodes)
+            logits = policy.tree_logits(self.tree, everything, policy.blocks(visible), nodes)
         else:
             sites = [(self._row_of[node], self.tree.positions[node]) for node in nodes]
             logits = policy.row_logits(self.rows, sites)
-        parts = logits.split([len(targets.sites) for targets in kinds])
+        parts = logits.split([len(t.sites) for t in kinds]) if len(kinds) > 1 else [logits]
         scored = [_score(*pair, temperature) for pair in zip(parts, kinds, strict=True)]
         return Scored(*(torch.cat(columns) for columns in zip(*scored, strict=True)))
 
@@ -118,20 +119,16 @@ def _constrained_decisions(ids: Tokens, choices: tuple[Tokens, ...]) -> list[tup
 
 
 def _score(logits: Tensor, targets: _Targets, temperature: float) -> tuple[Tensor, ...]:
-    device = logits.device
-    allowed = [tokens for _, tokens in targets.sites]
-    if width := max(map(len, allowed)):
-        # Padded with an allowed token, so that no other token's logit is ever read.
-        padded = [tokens + tokens[:1] * (width - len(tokens)) for tokens in allowed]
-        count = torch.tensor(list(map(len, allowed)), device=device)
-        padding = torch.arange(width, device=device) >= count[:, None]
-        logits = logits.gather(1, torch.tensor(padded, device=device)).float()
-        logprobs = torch.log_softmax((logits / temperature).masked_fill(padding, -torch.inf), -1)
-        uniform_kl = -logprobs.masked_fill(padding, 0).sum(-1) / count - count.log()
-    else:
-        logprobs = torch.log_softmax(logits.float() / temperature, -1)
-        uniform_kl = logprobs.new_zeros(len(logprobs))
+    device, allowed = logits.device, [tokens for _, tokens in targets.sites]
+    rows = torch.tensor(targets.rows)
+    order = rows[:, 0].argsort(stable=True)
+    site, column = rows[order].to(device).T.contiguous()
+    stored = torch.tensor(targets.stored, dtype=torch.float32)[order].to(device).T
+    if not allowed[0]:
+        logprob, entropy = LogProbs.apply(logits, site, column, temperature)
+        return logprob, entropy[site], torch.zeros_like(logprob), *stored
+    logits, padding = constrained(logits, range(len(allowed)), allowed)
+    logprobs, count = torch.log_softmax(logits / temperature, -1), (~padding).sum(-1)
+    uniform_kl = -logprobs.masked_fill(padding, 0).sum(-1) / count - count.log()
     entropy = -(logprobs.exp() * logprobs.masked_fill(logprobs.isneginf(), 0)).sum(-1)
-    site, column = torch.tensor(targets.rows, device=device).T
-    stored = torch.tensor(targets.stored, dtype=torch.float32, device=device).T
     return logprobs[site, column], entropy[site], uniform_kl[site], *stored

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -45,14 +46,15 @@ class PrefixCache:
             yield batch, self._compute(batch, first_new)
 
     def _compute(self, batch: Sequence[Tokens], first_new: int) -> Tensor:
-        paths = [self._paths[ids] for ids in batch]
+        policy, paths = self._policy, [self._paths[ids] for ids in batch]
         # A sequence that ends on a cached node computes that node again, for its logits.
         queries = sorted({*range(first_new, len(self._tree)), *(path[-1] for path in paths)})
         keys, visible = visibility(paths, queries)
-        self._pool.point(self._policy.tensor(queries), self._policy.tensor(keys), len(self._tree))
+        blocks = replace(policy.blocks(visible), gathered=True)
+        self._pool.point(policy.tensor(queries), policy.tensor(keys)[blocks.keys], len(self._tree))
         index = {node: i for i, node in enumerate(queries)}
         keep = [index[path[-1]] for path in paths]
-        return self._policy.tree_logits(self._tree, queries, visible, keep, self._pool)
+        return policy.tree_logits(self._tree, queries, blocks, keep, self._pool)
 
 
 class _Pool(Cache):
@@ -64,6 +66,7 @@ class _Pool(Cache):
 
     def point(self, write: Tensor, read: Tensor, size: int) -> None:
         self._write, self._read, self._size = write, read, size
+        self._rows: dict[int, Tensor] = {}
 
     def update(
         self, keys: Tensor, values: Tensor, layer: int, *args: Any, **kwargs: Any
@@ -72,12 +75,19 @@ class _Pool(Cache):
 
     def _exchange(self, name: tuple[int, int], new: Tensor) -> Tensor:
         stored = self._stored.get(name)
-        if stored is None or stored.shape[2] < self._size:
-            grown = new.new_empty(1, new.shape[1], self._size * 3 // 2, new.shape[3])
+        if stored is None or len(stored) < self._size:
+            grown = new.new_empty(self._size * 3 // 2, new.shape[1], new.shape[3])
             if stored is not None:
-                grown[:, :, : stored.shape[2]] = stored
+                grown[: len(stored)] = stored
             stored = self._stored[name] = grown
-        return stored.index_copy_(2, self._write, new).index_select(2, self._read)
+        stored[self._write] = new[0].transpose(0, 1)
+        # Whole rows are gathered fastest, so each head of each node is one.
+        heads = stored.shape[1]
+        if heads not in self._rows:
+            heads_of = torch.arange(heads, device=new.device)[:, None]
+            self._rows[heads] = (self._read * heads + heads_of).flatten()
+        gathered = stored.flatten(0, 1).index_select(0, self._rows[heads])
+        return gathered.view(1, heads, -1, stored.shape[2])
 
 
 class RowCache:

@@ -3,19 +3,19 @@
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from mage_pl.chance import uniform
 from mage_pl.choices import allowed_after
-from mage_pl.errors import ConfigError, RunError
+from mage_pl.errors import ConfigError
 from mage_pl.training.caches import PrefixCache, RowCache
+from mage_pl.training.logits import constrained, draw
+from mage_pl.training.packing import Packed
 from mage_pl.training.policy import Policy
 from mage_pl.types import Completion, Request, Tokens
 
-_Rule = tuple[Tokens, float, float, int]  # allowed tokens, temperature, top-p, top-k
+_Rule = tuple[bool, float, float, int]  # whether it is constrained, temperature, top-p, top-k
 
 
 @dataclass
@@ -23,10 +23,10 @@ class _Running:
     request: Request
     ids: Tokens = ()
     logprobs: list[float] = field(default_factory=list)
+    allowed: Tokens = ()
 
-    @property
-    def allowed(self) -> Tokens:
-        return allowed_after(self.request.choices, self.ids) if self.request.choices else ()
+    def __post_init__(self) -> None:
+        self._take_forced()
 
     @property
     def stopped(self) -> bool:
@@ -37,18 +37,26 @@ class _Running:
     def take(self, token: int, logprob: float) -> None:
         self.ids += (token,)
         self.logprobs.append(logprob)
+        self._take_forced()
 
-    def take_forced(self) -> None:
+    def _take_forced(self) -> None:
         """A token with no alternative is certain, and needs no logits."""
-        while len(allowed := self.allowed) == 1:
-            self.take(allowed[0], 0.0)
+        while self.request.choices:
+            self.allowed = allowed_after(self.request.choices, self.ids)
+            if len(self.allowed) != 1:
+                return
+            self.ids += self.allowed
+            self.logprobs.append(0.0)
 
 
 class Engine:
     """Serves one set of weights: what it caches is stale after an update."""
 
-    def __init__(self, policy: Policy, cache_tokens: int, batch_tokens: int) -> None:
+    def __init__(
+        self, policy: Policy, cache_tokens: int, batch_tokens: int, pack_weights: bool = True
+    ) -> None:
         self._policy, self._cache_tokens = policy, cache_tokens
+        self._packed = Packed(policy, pack_weights)
         kind = PrefixCache if policy.uses_tree else RowCache
         self._new_cache = lambda: kind(policy, batch_tokens)
         self._cache = self._new_cache()
@@ -64,24 +72,17 @@ class Engine:
                 "or the reply's max_tokens"
             )
         self._waiting.append(_Running(request))
-        self._waiting[-1].take_forced()
 
     @torch.no_grad()
     def step(self) -> list[Completion]:
         self._admit()
-        askers: dict[Tokens, dict[_Rule, list[_Running]]] = defaultdict(lambda: defaultdict(list))
+        askers: dict[Tokens, list[_Running]] = defaultdict(list)
         for one in self._running:
             if not one.stopped:
-                request = one.request
-                rule = one.allowed, request.temperature, request.top_p, request.top_k
-                askers[request.prompt + one.ids][rule].append(one)
-        for sequences, logits in self._cache.logits(list(askers)):
-            for ids, row in zip(sequences, logits, strict=True):
-                for rule, ones in askers[ids].items():
-                    draws = [uniform(one.request.seed, len(one.ids)) for one in ones]
-                    for one, drawn in zip(ones, _sample(row, rule, draws), strict=True):
-                        one.take(*drawn)
-                        one.take_forced()
+                askers[one.request.prompt + one.ids].append(one)
+        with self._packed.in_use():
+            for sequences, logits in self._cache.logits(list(askers)):
+                _sample(logits, [askers[ids] for ids in sequences])
         return self._finish()
 
     def _admit(self) -> None:
@@ -119,29 +120,23 @@ def _reserve(one: _Running) -> int:
     return 0 if one.request.choices else one.request.max_tokens - len(one.ids)
 
 
-def _sample(logits: Tensor, rule: _Rule, draws: list[float]) -> list[tuple[int, float]]:
-    """For each uniform draw, a token and its log-probability."""
-    allowed, temperature, top_p, top_k = rule
-    logits = logits[list(allowed)] if allowed else logits
-    logprobs = torch.log_softmax(logits.float() / (temperature or 1.0), -1).cpu().numpy()
-    if np.isnan(logprobs).any():
-        raise RunError("the model's logits are not finite")
-    if temperature == 0:
-        picks = np.full(len(draws), logprobs.argmax())
-    else:
-        bounds = np.cumsum(_truncated(np.exp(logprobs), top_p, top_k), dtype=np.float64)
-        picks = np.searchsorted(bounds, np.multiply(draws, bounds[-1]), side="right")
-    tokens = np.take(allowed, picks) if allowed else picks
-    return list(zip(tokens.tolist(), logprobs[picks].tolist(), strict=True))
-
-
-def _truncated(chances: NDArray[np.float32], top_p: float, top_k: int) -> NDArray[np.float32]:
-    if top_p == 1 and not top_k:
-        return chances
-    likeliest = torch.topk(torch.from_numpy(chances), min(top_k or len(chances), len(chances)))
-    values, indices = likeliest.values.numpy(), likeliest.indices.numpy()
-    before = np.cumsum(values, dtype=np.float64) - values
-    kept = indices[before < top_p * values.sum(dtype=np.float64)]
-    truncated = np.zeros_like(chances)
-    truncated[kept] = chances[kept]
-    return truncated
+def _sample(logits: Tensor, askers: list[list[_Running]]) -> None:
+    """Give a token to every request that waits on a row of the logits."""
+    sites: dict[_Rule, dict[tuple[int, Tokens], list[_Running]]] = defaultdict(dict)
+    for row, ones in enumerate(askers):
+        for one in ones:
+            request = one.request
+            rule = bool(one.allowed), request.temperature, request.top_p, request.top_k
+            sites[rule].setdefault((row, one.allowed), []).append(one)
+    for rule, own in sites.items():
+        rows, allowed = zip(*own, strict=True)
+        if rule[0]:
+            part = constrained(logits, rows, allowed)[0]
+        else:
+            part = logits if len(rows) == len(logits) else logits[list(rows)]
+        numbers = torch.tensor([n for n, ones in enumerate(own.values()) for _ in ones])
+        ones = [one for ones in own.values() for one in ones]
+        draws = [uniform(one.request.seed, len(one.ids)) for one in ones]
+        drawn = draw(part, numbers, torch.tensor(draws, dtype=torch.float64), *rule[1:])
+        for one, column, logprob in zip(ones, *drawn, strict=True):
+            one.take(one.allowed[column] if one.allowed else column, logprob)

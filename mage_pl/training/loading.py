@@ -95,6 +95,10 @@ def _with_adapters(model: Any, lora: LoraSettings) -> Any:
         fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in model.modules()),
     )
     try:
-        return peft.get_peft_model(model, config)
+        adapted = peft.get_peft_model(model, config)
     except ValueError as error:
         raise ConfigError(f"model.policy.lora: {error}") from error
+    for layer in adapted.modules():
+        if isinstance(layer, peft.tuners.lora.Linear):  # autocast would only cast them back
+            layer.cast_input_dtype_enabled = False
+    return adapted

@@ -20,6 +20,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from mage_pl.chat import Chat
 from mage_pl.settings import RolloutSettings
+from mage_pl.training import attention
 from mage_pl.training.loading import Source
 from mage_pl.training.parallel import whole
 from mage_pl.training.tree import TokenTree
@@ -51,7 +52,7 @@ class Policy(nn.Module):
         if reference and not settings.lora:
             self.frozen = copy.deepcopy(self.model).requires_grad_(False)
         if settings.activation_checkpointing:  # transformers' own switch needs training mode
-            for layer in blocks(self.base):
+            for layer in layers(self.base):
                 layer.forward = partial(_recomputed, layer.forward)
         self.tokenizer = source.tokenizer
         self.chat = Chat(
@@ -64,6 +65,8 @@ class Policy(nn.Module):
         self.uses_tree = settings.token_tree and longest <= limit
         if self.uses_tree:
             self.context = min(self.context, limit)
+        models = filter(None, (self.base, self.frozen))
+        self._attends_by_blocks = self.uses_tree and all(map(attention.adopt, models))
         self._keeps_logits = "logits_to_keep" in inspect.signature(self.base.forward).parameters
         self._as_reference = False
         self._borrowed: dict[str, Tensor] | None = None
@@ -111,26 +114,27 @@ class Policy(nn.Module):
         other._borrowed = {name: weight.to(self.device) for name, weight in snapshot.items()}
         return other
 
+    def blocks(self, visible: NDArray[np.bool_]) -> attention.Blocks:
+        return attention.plan(visible, self.dtype, self.device, split=self._attends_by_blocks)
+
     def tree_logits(
         self,
         tree: TokenTree,
         queries: Sequence[int],
-        visible: NDArray[np.bool_],
+        blocks: attention.Blocks,
         keep: Sequence[int],
         cache: Any = None,
     ) -> Tensor:
         """Compute the nodes `queries`, and give the logits of those at the indices `keep`."""
-        # An additive mask: eager attention reads a boolean one wrongly.
-        mask = torch.zeros(visible.shape, dtype=self.dtype, device=self.device)
-        mask.masked_fill_(~self.tensor(visible), torch.finfo(self.dtype).min)
         logits, _ = self.forward(
             self.tensor([[tree.tokens[node] for node in queries]]),
             keep,
             position_ids=self.tensor([[tree.positions[node] for node in queries]]),
-            attention_mask=mask[None, None],
+            attention_mask=blocks.mask,
+            **({"blocks": blocks} if self._attends_by_blocks else {}),
             **({"cache": cache, "use_cache": True} if cache is not None else {}),
         )
-        return logits[0]
+        return logits.squeeze(0)
 
     def row_logits(self, rows: Sequence[Tokens], sites: Sequence[tuple[int, int]]) -> Tensor:
         """The logits at each (row, position). Padding is on the right, where nothing sees it."""
@@ -167,7 +171,7 @@ class Policy(nn.Module):
         return torch.as_tensor(values, device=self.device)
 
 
-def blocks(model: nn.Module) -> list[Any]:
+def layers(model: nn.Module) -> list[Any]:
     """A model's transformer layers."""
     return [layer for layer in model.modules() if isinstance(layer, GradientCheckpointingLayer)]
 
@@ -190,11 +194,11 @@ def _tree_limit(model: Any) -> float:
     That is none unless tokens meet only in masked attention and are placed by position ids. A
     tree's mask also bypasses a sliding window, so a sequence must fit within it.
     """
-    kinds, layers = get_layer_types_and_kwargs(model.config.get_text_config())
+    kinds, options = get_layer_types_and_kwargs(model.config.get_text_config())
     if not (
         model.is_backend_compatible()
         and set(kinds) <= {"full_attention", "sliding_attention"}
         and "position_ids" in inspect.signature(model.forward).parameters
     ):
         return 0
-    return min(layer.get("sliding_window") or math.inf for layer in layers)
+    return min(layer.get("sliding_window") or math.inf for layer in options)

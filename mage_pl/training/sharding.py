@@ -15,7 +15,7 @@ from torch.optim import Optimizer
 from mage_pl.errors import ConfigError
 from mage_pl.training.checkpoint import trained
 from mage_pl.training.parallel import whole
-from mage_pl.training.policy import Policy, blocks
+from mage_pl.training.policy import Policy, layers
 
 
 class ShardedStrategy(ModelParallelStrategy):
@@ -75,7 +75,7 @@ def _shard_like(tensor: Tensor, sharded: Any) -> Tensor:
 def shard(policy: Policy, mesh: DeviceMesh) -> None:
     """Shard each transformer layer alone. The embeddings, which may be tied, stay at the root."""
     for model in filter(None, (policy.base, policy.frozen)):
-        for layer in blocks(model):
+        for layer in layers(model):
             fully_shard(layer, mesh=mesh)
         fully_shard(model, mesh=mesh, reshard_after_forward=True)
 

@@ -14,6 +14,7 @@ class Local(Sampler):
     exact = True
     cache_tokens: int = 16384  # requests wait while the cache has no room for them
     batch_tokens: int = 1024  # a pass takes no more prompts once it has this many new tokens
+    pack_weights: bool = True  # on a CPU, sample from a faster copy of the weights
 
     def __post_init__(self) -> None:
         require_positive(self, "cache_tokens", "batch_tokens")
@@ -23,7 +24,7 @@ class Local(Sampler):
         from mage_pl.training import engine, sharding  # listing plugins must not import torch
 
         self._held.enter_context(sharding.gathered(policy))
-        self._engine = engine.Engine(policy, self.cache_tokens, self.batch_tokens)
+        self._engine = engine.Engine(policy, self.cache_tokens, self.batch_tokens, self.pack_weights)
         self._held.callback(delattr, self, "_engine")
 
     def submit(self, request: Request) -> None:
