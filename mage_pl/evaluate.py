@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from statistics import fmean
 from typing import Literal
 
@@ -9,6 +10,7 @@ from mage_pl.chance import Branch, derive
 from mage_pl.errors import ConfigError, RunError
 from mage_pl.interfaces import Memory, Opponent
 from mage_pl.meta_episode import Match
+from mage_pl.rivals import Rival
 from mage_pl.rollout import PlayAll, report_failures
 from mage_pl.settings import RolloutSettings
 from mage_pl.tasks import Panel, parts
@@ -111,12 +113,14 @@ def exploitability(
 
 
 def play_every_branch(matches: Sequence[Match], weights: Sequence[float], play: PlayAll) -> Played:
+    for match in matches:
+        _require_listable(match)
     played, todo = Played(), [(number, Branch()) for number in range(len(matches))]
     while todo:
         if len(played.metas) + len(todo) > MAX_EXACT_BRANCHES:
             raise ConfigError(
-                f"the exact panel has over {MAX_EXACT_BRANCHES:,} possible meta-episodes; "
-                "set its `exact` to false"
+                f"there are over {MAX_EXACT_BRANCHES:,} possible meta-episodes to list; "
+                "set `exact` to false"
             )
         results = play([replace(matches[number], chance=branch.chance) for number, branch in todo])
         for (number, branch), result in zip(todo, results, strict=True):
@@ -125,3 +129,14 @@ def play_every_branch(matches: Sequence[Match], weights: Sequence[float], play: 
             played.add(result, weights[number] * branch.probability, number)
         todo = [(number, fork) for number, branch in todo for fork in branch.forks]
     return played
+
+
+def _require_listable(match: Match) -> None:
+    """A model's samples come from no `Chance`: one of them would pass for the exact value."""
+    for opponent in filter(None, (task.opponent for task in (match.task, *match.donors))):
+        for player in islice(opponent.player.lineup(), match.settings.episodes):
+            if isinstance(player, Rival) and not player.greedy:
+                raise ConfigError(
+                    f"an exact panel cannot list what the opponent '{opponent.name}' samples; "
+                    "set its `temperature` to 0, or the panel's `exact` to false"
+                )

@@ -20,6 +20,11 @@ class Rival(Player):
 
     reads = True
 
+    @property
+    def greedy(self) -> bool:
+        """It never samples, so that an exact panel can list what it does."""
+        return False
+
     @abstractmethod
     def agent(self, host: Any) -> AbstractContextManager[Agent]:
         """Who answers for it. `host` is the `Host` of the agent that it plays against."""

@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from mage_pl import evaluate, files, rollout
@@ -35,7 +36,8 @@ class TrainingArena:
         return Chance(derive(self._data._seed, "arena", self.step, *names))
 
     def tasks(self, count: int, opponent: Opponent | None = None) -> list[Task]:
-        chance, opponents = self.chance("tasks"), [opponent] if opponent else None
+        chance = self.chance("tasks")
+        opponents = [replace(opponent, weight=1)] if opponent else None  # its own may be 0
         return [self._data._draw(chance, opponents=opponents) for _ in range(count)]
 
     def play(self, tasks: Sequence[Task], size: int, episodes: int | None = None) -> list[Group]:
@@ -74,5 +76,5 @@ class TrainingArena:
             for name, weight in self._policy.model.named_parameters()
             if self.step or "lora_" not in name
         ]
-        settings = self._policy_settings
-        return [sums, to_plain([settings.chat_options, settings.scratch, self.settings])]
+        settings, memory = self._policy_settings, repr(self._host.memory)
+        return [sums, memory, to_plain([settings.chat_options, settings.scratch, self.settings])]

@@ -21,14 +21,22 @@ from mage_pl.rivals import Rival
 
 
 @dataclass(kw_only=True)
-class CheckpointPlayer(Rival):
-    """Another run's agent, with its own model, replies and memory."""
-
-    path: str
+class _ModelPlayer(Rival):
     temperature: float = 1.0
 
     def __post_init__(self) -> None:
         require_range(self, "temperature")
+
+    @property
+    def greedy(self) -> bool:
+        return self.temperature == 0
+
+
+@dataclass(kw_only=True)
+class CheckpointPlayer(_ModelPlayer):
+    """Another run's agent, with its own model, replies and memory."""
+
+    path: str
 
     def prepare(self) -> None:
         self.ways()[1].prepare()
@@ -48,7 +56,7 @@ class CheckpointPlayer(Rival):
 
 
 @dataclass(kw_only=True)
-class SamplerPlayer(Rival):
+class SamplerPlayer(_ModelPlayer):
     """A model behind an endpoint, which sees the game as an agent in its seat would."""
 
     sampler: Sampler
@@ -57,7 +65,7 @@ class SamplerPlayer(Rival):
     temperature: float = 0.7
 
     def __post_init__(self) -> None:
-        require_range(self, "temperature")
+        super().__post_init__()
         if not self.sampler.text_only:
             raise ConfigError(
                 "an opponent's sampler must play a model of its own, as `openai` does. "
@@ -65,14 +73,15 @@ class SamplerPlayer(Rival):
             )
         if self.reply.format == "choice":
             raise ConfigError("an endpoint cannot constrain a reply: choose another format")
+        settings = RolloutSettings(action=self.reply, reflection=self.reply)
+        self._ways = settings, self.memory or plugin(Memory, "none")
 
     def prepare(self) -> None:
         self.sampler.check(PolicySettings())
         self.ways()[1].prepare()
 
     def ways(self) -> tuple[RolloutSettings, Memory]:
-        settings = RolloutSettings(action=self.reply, reflection=self.reply)
-        return settings, self.memory or plugin(Memory, "none")
+        return self._ways
 
     def agent(self, host: Any) -> AbstractContextManager[Agent]:
         own = replace(host, policy=None, sampler=self.sampler, settings=self.ways()[0])

@@ -69,7 +69,7 @@ class League(Pool):
     def measure(self, arena: Arena) -> None:
         if not arena.step or arena.step % self.every:
             return
-        if len(self._snapshots) >= self.size:
+        while len(self._snapshots) >= self.size:
             self._remove(min(self._snapshots, key=self._ratings.__getitem__))
         tasks = [t for member in self.members("train") for t in arena.tasks(self.games, member)]
         name, played = f"snapshot_{arena.step}", by_opponent(arena.play(tasks, 1))

@@ -28,6 +28,7 @@ class Prioritized(Pool):
         self._earned: dict[str, float] = {}
         self._best: dict[str, float] = {}
         self._ceilings: dict[str, float] = {}
+        self._solved: dict[str, float] | None = None
 
     def members(self, split: Split) -> Sequence[Opponent]:
         gaps = self._gaps()
@@ -41,11 +42,14 @@ class Prioritized(Pool):
         return [replace(a, weight=a.weight + b.weight) for a, b in pairs]
 
     def measure(self, arena: Arena) -> None:
-        if arena.step == 0:
+        if self._solved is None:  # a loaded state's ceilings may be those of other settings
             episodes, same = arena.settings.episodes, arena.settings.start == "same"
-            for opponent in self.opponents:
-                if found := arena.env.ceilings([replace(opponent, weight=1)], episodes, same):
-                    self._ceilings[opponent.name] = found.best
+            self._solved = {
+                opponent.name: found.best
+                for opponent in self.opponents
+                if (found := arena.env.ceilings([replace(opponent, weight=1)], episodes, same))
+            }
+        self._ceilings = self._solved
 
     def update(self, groups: Sequence[Group]) -> None:
         track(self._earned, groups, last_reward, self.rate)
