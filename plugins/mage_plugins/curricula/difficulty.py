@@ -18,6 +18,7 @@ from mage_pl import (
     require_range,
 )
 from mage_pl.schema import changed
+from mage_pl.tasks import prepare
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,11 +49,12 @@ class Difficulty(Curriculum):
         require_positive(self, "window")
         if any(s.until_step is None and s.until_success is None for s in self.stages[:-1]):
             raise ConfigError("each stage but the last needs until_step or until_success")
-        self._stage, self._synced = 0, -1
+        self._stage, self._shown, self._prepared = 0, 0, False
+        self._stand_in: Population | None = None  # for the run's population, during one step
         self._recent: list[float] = []
 
     def check(self, env: Environment, population: Population | None) -> None:
-        self._population = population
+        self._env, self._population = env, population
         self._built: list[tuple[Environment, Population | None]] = []
         for number, stage in enumerate(self.stages):
             key, staged = f"curriculum.stages[{number}]", population
@@ -61,31 +63,43 @@ class Difficulty(Curriculum):
                 if population is None:
                     raise ConfigError(f"{key}.population: there is no population to change")
                 staged = changed(population, stage.population, f"{key}.population")
-                staged.check(own)
-            own.check(staged.members("train") if staged else [])
+            try:
+                if staged and stage.population:
+                    staged.check(own)
+                own.check(staged.members("train") if staged else [])
+            except ConfigError as error:
+                raise ConfigError(f"{key}: {error}") from error
             self._built.append((own, staged))
 
     def choose(self, draw: Draw, step: int) -> Task:
+        self._prepare()
+        self._shown = self._stage
         if self._stage >= len(self.stages):
             return draw()
         env, staged = self._built[self._stage]
-        if staged and self._population and staged is not self._population and step != self._synced:
-            staged.load_state_dict(self._population.state_dict())  # only the original learns
-            self._synced = step
+        if staged and self._population and staged is not self._population and not self._stand_in:
+            staged.load_state_dict(_copied(self._population.state_dict()))
+            self._stand_in = staged
         return draw(env, staged.members("train") if staged else None)
 
     def update(self, groups: Sequence[Group]) -> None:
         wins = [meta.episodes[-1].success for group in groups for meta in group.members]
         self._recent = [*self._recent, fmean(wins)][-self.window :]
+        if self._stand_in:
+            self._stand_in.update(groups)
 
     def measure(self, arena: Arena) -> None:
+        if self._stand_in and self._population:  # it learnt by the stage's fields, so it counts
+            self._stand_in.measure(arena)
+            self._population.load_state_dict(_copied(self._stand_in.state_dict()))
+            self._stand_in = None
         while self._stage < len(self.stages) and self._is_over(
             self.stages[self._stage], arena.step
         ):
             self._stage, self._recent = self._stage + 1, []
 
     def metrics(self) -> dict[str, float]:
-        return {"stage": self._stage}
+        return {"stage": self._shown}
 
     def state_dict(self) -> dict[str, Any]:
         return {"stage": self._stage, "recent": self._recent}
@@ -93,8 +107,23 @@ class Difficulty(Curriculum):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._stage, self._recent = state["stage"], list(state["recent"])
 
+    def _prepare(self) -> None:
+        """Read every stage's data at the first step, and not hours later."""
+        for env, staged in () if self._prepared else self._built:
+            prepare(env, staged.members("train") if staged else [], "train")
+            if env is not self._env:
+                env.close()
+        self._prepared = True
+
     def _is_over(self, stage: Stage, step: int) -> bool:
         if stage.until_step is not None and step >= stage.until_step:
             return True
         measured = stage.until_success is not None and len(self._recent) == self.window
         return measured and fmean(self._recent) >= (stage.until_success or 0)
+
+
+def _copied(state: Any) -> Any:
+    """New dicts and lists around the same values: a league's weights are too large to copy."""
+    if isinstance(state, dict):
+        return {key: _copied(value) for key, value in state.items()}
+    return [_copied(value) for value in state] if isinstance(state, list) else state

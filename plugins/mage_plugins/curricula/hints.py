@@ -63,7 +63,7 @@ class QuestA(Curriculum):
         _require_hints(env)
 
     def measure(self, arena: Arena) -> None:
-        if arena.step or not self.samples:
+        if self._hard or not self.samples:
             return
         size = arena.env.size("train")
         if size is None:
