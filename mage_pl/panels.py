@@ -54,7 +54,10 @@ def plans(
     named: Mapping[str, NamedPanel],
 ) -> list[Plan]:
     found = [Plan(IN_DOMAIN, env, opponents, test)]
-    found += [Plan(p.name, p.env, p.opponents, test) for p in env.mixed() if p.held_out]
+    for part in (part for part in env.mixed() if part.held_out):
+        if part.name == IN_DOMAIN:
+            raise ConfigError(f"env.parts: a part that is held out cannot be named {IN_DOMAIN}")
+        found.append(Plan(part.name, part.env, part.opponents, test))
     for name, panel in named.items():
         if any(plan.name == name for plan in found):
             raise ConfigError(f"panels.{name}: that name is taken")
@@ -74,4 +77,13 @@ def _plan(name: str, panel: NamedPanel, trained: Environment, usual: Sequence[Op
         env.check(opponents)
     except ConfigError as error:
         raise ConfigError(f"{key}: {error}") from error
-    return Plan(name, env, opponents, panel, panel.episodes, usual)
+    return Plan(name, env, opponents, panel, panel.episodes, [o for o in usual if _suits(o, env)])
+
+
+def _suits(opponent: Opponent, env: Environment) -> bool:
+    """A changed field may have made it another game."""
+    try:
+        env.check([opponent])
+    except ConfigError:
+        return False
+    return True

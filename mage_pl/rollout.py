@@ -55,7 +55,7 @@ def play_groups(
 
 def report_failures(results: Results) -> None:
     failures = [result for result in results if isinstance(result, str)]
-    if len(failures) == len(results):
+    if failures and len(failures) == len(results):
         raise RunError(f"every meta-episode failed; the first with {failures[0]}")
     for failed, run in groupby(results, lambda result: isinstance(result, str)):
         if failed and len(causes := list(run)) >= MAX_FAILURES_IN_A_ROW:

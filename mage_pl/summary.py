@@ -15,6 +15,7 @@ from mage_pl.tasks import Panel
 from mage_pl.types import MetaEpisode
 
 _DIGITS = 9  # of exact figures, so that two that are equal also compare as equal
+_LEAST_HEADROOM = 1e-6  # less is the rounding of two equal ceilings
 _MAX_STRATEGY_STATES = 24
 _TRANSCRIPTS = 24
 _Measure = Callable[[MetaEpisode], float | None]
@@ -48,7 +49,7 @@ def summarize(
         entry["ceilings"] = values = {name: round(v, _DIGITS) for name, v in values.items()}
         headroom = values["best"] - values["no_memory"]
         gained = entry["episodes"][-1]["reward"]["mean"] - values["no_memory"]
-        entry["headroom_closed"] = gained / headroom if headroom > 0 else None
+        entry["headroom_closed"] = gained / headroom if headroom > _LEAST_HEADROOM else None
     stride = max(len(played.metas) // _TRANSCRIPTS, 1)
     entry["transcripts"] = [_transcript(meta) for meta in played.metas[::stride][:_TRANSCRIPTS]]
     return entry
@@ -82,10 +83,12 @@ class _View:
             return self._interval(self._means(run, measure), share=share)
 
         tasks = self._tasks(run)
+        so_far = figure(lambda meta: any(e.success for e in meta.episodes[: n + 1]), share=True)
         row: dict[str, Any] = {
             "reward": figure(partial(_reward, n)),
             "success": figure(lambda meta: meta.episodes[n].success, share=True),
-            "pass_at_k": figure(lambda m: any(e.success for e in m.episodes[: n + 1]))["mean"],
+            "pass_at_k": so_far["mean"],
+            "pass_at_k_interval": so_far,
         }
         names = {k for task in tasks.values() for m in task.metas for k in m.episodes[n].metrics}
         if names:

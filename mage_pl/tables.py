@@ -48,8 +48,8 @@ def _by_episode(panel: Mapping[str, Any], exact: bool) -> Table:
     table = _table("Episode", "Reward", *map(_CONTROLS.__getitem__, controls), "Success", "pass@k")
     for n, row in enumerate(panel["episodes"]):
         rewards = [_figure(panel[run][n]["reward"], exact, "\n") for run in ("episodes", *controls)]
-        success = _figure(row["success"], exact, "\n")
-        table.add_row(str(n + 1), *rewards, success, f"{row['pass_at_k']:.3f}")
+        shares = [_figure(row[key], exact, "\n") for key in ("success", "pass_at_k_interval")]
+        table.add_row(str(n + 1), *rewards, *shares)
     return table
 
 

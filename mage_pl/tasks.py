@@ -73,8 +73,9 @@ def _every_task(
     for part in parts(env, opponents):
         size, seats = part.env.size(split) or 1, part.env.seats
         total = sum(opponent.weight for opponent in part.opponents)
-        shares = [(o, o.weight / total) for o in part.opponents if o.weight > 0]
-        for opponent, share in shares or [(None, 1.0)]:
+        drawn: list[Opponent | None] = [o for o in part.opponents if o.weight > 0]
+        for opponent in drawn or [None]:
+            share = opponent.weight / total if opponent else 1.0
             for seat in seats:
                 for index in range(size):
                     task = Task(part.env, index, split, opponent, seat, index, part=part.name)

@@ -22,6 +22,11 @@ class Mix(Environment):
         for part in self.parts:
             if part.env.mixed() or not part.name:
                 raise ConfigError("each part needs a name, and cannot be a mix itself")
+            names = [opponent.name for opponent in part.opponents]
+            if len(set(names)) < len(names):
+                raise ConfigError(f"the part '{part.name}' has two opponents with one name")
+            if names and not any(opponent.weight for opponent in part.opponents):
+                raise ConfigError(f"the part '{part.name}' needs an opponent with a weight above 0")
 
     def mixed(self) -> Sequence[Part]:
         return self.parts
@@ -30,7 +35,11 @@ class Mix(Environment):
         if opponents:
             raise ConfigError("in a mix each part lists its `opponents`: set data.population null")
         for part in self.parts:
-            part.env.check(part.opponents)
+            try:
+                part.env.check(part.opponents)
+            except ConfigError as error:
+                advice = str(error).replace("data.population", "its `opponents`")
+                raise ConfigError(f"the part '{part.name}': {advice}") from error
 
     def close(self) -> None:
         for part in self.parts:
