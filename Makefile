@@ -1,22 +1,31 @@
 PYTHON ?= python3
 RUN ?= checkpoints/quickstart
+STUDY ?= methods
 BIN := .venv/bin
 # With torch pinned, pip prefers a CPU build (2.13.0+cpu) wherever it can see one.
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# ALFWorld's planner is compiled, and needs a `python`. The tests can do with an unoptimized one.
+QUICK_BUILD := PATH="$(CURDIR)/$(BIN):$$PATH" MAKEFLAGS='CXX_FLAGS=-std=c++11\ -fPIC\ -DNDEBUG OPTS=-fPIC'
 
-.PHONY: quickstart test lint
+.PHONY: quickstart test lint study bench
 
 quickstart: .venv/.installed
 	$(BIN)/mage fit --config kuhn_quickstart --trainer.default_root_dir "$(RUN)"
 	$(BIN)/mage test --ckpt_path "$(RUN)/last.ckpt"
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+study: .venv/.installed
+	$(BIN)/python -m studies $(STUDY)
+
+bench: .venv/.installed-bench
+	@$(BIN)/python -m benchmarks.versus_trl $(FLAGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -25,6 +34,10 @@ $(BIN)/python:
 	$(INSTALL) .
 	touch $@
 
-.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev]'
+.venv/.installed-bench: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[bench,math]'
 	touch $@ .venv/.installed
+
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(QUICK_BUILD) $(INSTALL) '.[dev]'
+	touch $@ .venv/.installed .venv/.installed-bench

@@ -16,7 +16,7 @@ _LIGHTNING_COMMANDS = {
     "fit": "Train, or resume the run in the folder.",
     "validate": "Play the validation panel.",
     "test": "Play the test panels, with memory and under the controls, and write test.json.",
-    "play": "Play against a checkpoint, and read its reflections.",
+    "play": "Play against a checkpoint, or the shipped agent, and read its reflections.",
 }
 _FLAGS_OF_FIT = (
     "It takes the flags of `mage fit`: --config NAME_OR_FILE, --plugin FILE.py, "
@@ -139,7 +139,11 @@ def _export_arguments(command: argparse.ArgumentParser) -> None:
         "checkpoint", type=_path, metavar="CKPT", help="a checkpoint, or a run's folder"
     )
     command.add_argument("folder", type=_path, metavar="DIR", help="a new folder")
-    command.add_argument("--merge", action="store_true", help="merge the adapter into its base")
+    form = command.add_mutually_exclusive_group()
+    form.add_argument("--merge", action="store_true", help="merge the adapter into its base")
+    form.add_argument(
+        "--slim", action="store_true", help="write one small checkpoint, to play or test, as DIR"
+    )
     command.add_argument(
         "--trust_remote_code", action="store_true", help="run the model's own code"
     )
@@ -147,14 +151,13 @@ def _export_arguments(command: argparse.ArgumentParser) -> None:
 
 def _export(options: argparse.Namespace) -> None:
     """Write a checkpoint as an adapter or a model."""
-    from mage_pl.training.export import export
+    from mage_pl.training.export import export, slim
 
-    what = export(
-        options.checkpoint,
-        options.folder,
-        merge=options.merge,
-        trust_remote_code=options.trust_remote_code,
-    )
+    paths = options.checkpoint, options.folder
+    if options.slim:
+        what = slim(*paths)
+    else:
+        what = export(*paths, merge=options.merge, trust_remote_code=options.trust_remote_code)
     print(f"Wrote {what} to {options.folder}")
 
 

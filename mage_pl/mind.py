@@ -111,6 +111,8 @@ class Mind:
             self.meta.episodes[-1].reflection = reflection or ""
             if reflection is None:
                 self._penalize(turn)
+            if not _restates(reflection or "", self._outcome, legal):
+                turn.penalty += self.settings.misreport_penalty
         with closing(self.memory.digest(self.meta.episodes)) as digest:
             question = next(digest, None)
             while question is not None:
@@ -169,3 +171,10 @@ class Mind:
         if not turn.invalid:
             turn.invalid = True
             turn.penalty += self.settings.invalid_penalty
+
+
+def _restates(reflection: str, end: Outcome, notes: Sequence[str]) -> bool:
+    """A free reflection may say more. An end that has no note allows any."""
+    if notes:
+        return end.note not in notes or reflection == end.note
+    return end.text.casefold() in reflection.casefold()

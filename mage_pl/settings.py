@@ -139,6 +139,7 @@ class RolloutSettings:
         max_prompt_tokens: A longer prompt loses its oldest memory.
         invalid_penalty: Taken from a turn that is unreadable or illegal.
         length_penalty: Taken from a free reply at its limit; it rises from 0 at half the limit.
+        misreport_penalty: Taken from a reflection that does not restate how the episode ended.
     """
 
     episodes: int = 3
@@ -152,10 +153,11 @@ class RolloutSettings:
     max_prompt_tokens: int = 4096
     invalid_penalty: float = 0.5
     length_penalty: float = 0.0
+    misreport_penalty: float = 0.0
 
     def __post_init__(self) -> None:
         require_positive(self, "episodes", "temperature", "max_prompt_tokens")
-        require_range(self, "invalid_penalty", "length_penalty")
+        require_range(self, "invalid_penalty", "length_penalty", "misreport_penalty")
         if self.total_turns != "auto":
             require_positive(self, "total_turns")
 

@@ -7,15 +7,17 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from mage_pl.terminal import printable
+
 _CONTROLS = {"no_memory": "Memory blanked", "swapped": "Memory swapped"}
 
 
 def print_panel(name: str, panel: Mapping[str, Any]) -> None:
     """Print one entry of `test.json`."""
     exact = panel["exact"]
-    console = Console(markup=False, highlight=False, soft_wrap=True)
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     how = "exact, so each 95% interval is a point" if exact else "with 95% intervals"
-    console.print(f"{name}: {panel['meta_episodes']} meta-episodes, {how}")
+    console.print(f"{printable(name)}: {panel['meta_episodes']} meta-episodes, {how}")
     last = len(panel["episodes"]) - 1
     console.print(_by_episode(panel, exact))
     for key, title in (("by_opponent", "Opponent"), ("by_environment", "Environment")):
@@ -26,7 +28,7 @@ def print_panel(name: str, panel: Mapping[str, Any]) -> None:
         if gains := panel.get(f"gain_over_{control}"):
             facts[f"Last episode less {title.lower()}"] = _figure(gains[last], exact)
     for name, figure in panel["episodes"][last].get("metrics", {}).items():
-        facts[f"Last episode's {name}"] = _figure(figure, exact)
+        facts[f"Last episode's {printable(name)}"] = _figure(figure, exact)
     for k, figure in panel["episodes"][last].get("pass_at", {}).items():
         facts[f"Last episode, pass@{k} of samples"] = _figure(figure, exact)
     if panel.get("exploitability") is not None:
@@ -59,7 +61,7 @@ def _by_name(title: str, entries: Mapping[str, Any], exact: bool) -> Table:
         first, last = entry["episodes"][0], entry["episodes"][-1]
         blanked = entry["no_memory"][-1]["reward"] if "no_memory" in entry else None
         figures = first["reward"], last["reward"], blanked, last["success"]
-        table.add_row(name, *(_figure(f, exact, "\n") if f else "" for f in figures))
+        table.add_row(printable(name), *(_figure(f, exact, "\n") if f else "" for f in figures))
     return table
 
 

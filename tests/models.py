@@ -29,6 +29,7 @@ ARCHITECTURES = {
     "qwen3": ("qwen3", _LLAMA, True),
     "gpt2": ("gpt2", _SHAPE | {"resid_pdrop": 0.5}, True),
     "wide_window": ("mistral", _LLAMA | {"sliding_window": 512}, True),
+    "capped": ("gemma2", _LLAMA | {"attn_logit_softcapping": 0.5}, True),
     "narrow_window": ("mistral", _LLAMA | {"sliding_window": 8}, False),
     "alibi": ("bloom", _SHAPE, False),
     "recurrent": ("mamba", {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4}, False),

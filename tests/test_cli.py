@@ -10,7 +10,6 @@ import pytest
 import toys
 import yaml
 from helpers import ROOT, read_rollouts
-from models import save_model
 
 from mage_pl import config
 from mage_pl.training import loading
@@ -286,22 +285,6 @@ def test_a_strangers_plugin_trains_and_a_broken_one_breaks_only_its_own_runs(mag
     )
     twice = fit("other", "--model.memory", "none", status=2).err
     assert "mage_plugins.memories:NoMemory and toys:Doors" in twice
-
-
-@pytest.mark.parametrize("name", ["paper/kuhn", "paper/tictactoe"])
-def test_the_papers_configs_run_on_a_tiny_model(mage, name):
-    small = {
-        "data": {"groups": 2, "group_size": 2, "validation": {"tasks": 2}, "test": {"tasks": 2}},
-        "model": {
-            "policy": {"name": save_model("model", "qwen3")},
-            "rollout": {"action": {"max_tokens": 4}},
-        },
-        "trainer": {"max_steps": 1, "devices": 1, "strategy": "auto", "default_root_dir": "run"},
-    }
-    Path("small.yaml").write_text(json.dumps(small))
-    mage("fit", "--config", name, "--config", "small.yaml")
-    assert {turn["invalid"] for line in read_rollouts("run") for turn in line["turns"]} == {True}
-    assert "with 95% intervals" in mage("test", "--ckpt_path", "run").out
 
 
 def test_python_dash_m_is_the_same_command_with_the_same_status():

@@ -86,3 +86,13 @@ def test_ctrl_d_leaves_a_game_cleanly(mage, monkeypatch):
     result = mage("play", "--config=kuhn_tiny", "--config=games/tictactoe", "--data.env.seats=[1]")
     assert "You are X." in result.out and result.out.count("Your move") == 2 and not result.err
     assert not Path("checkpoints").exists()
+
+
+def test_a_slim_checkpoint_is_tested_as_the_whole_one_and_is_not_resumed(mage, fit):
+    fit("run", steps=1)
+    mage("export", "run", "slim.ckpt", "--slim")
+    assert Path("slim.ckpt").stat().st_size < Path("run/last.ckpt").stat().st_size / 4
+    whole, slim = (mage("test", "--ckpt_path", path).out for path in ("run", "slim.ckpt"))
+    assert slim.partition("\n")[2] == whole.partition("\n")[2]
+    assert "is slim" in fit("again", "--ckpt_path=slim.ckpt", status=2).err
+    assert "exists" in mage("export", "run", "slim.ckpt", "--slim", status=2).err

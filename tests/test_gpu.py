@@ -6,7 +6,7 @@ from helpers import read_rollouts
 from models import gradient, load_policy, sampled_turns, save_model
 from runs import finish, scalars, started, weights
 
-from mage_pl.training import batch
+from mage_pl.training import batch, flex
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -20,6 +20,15 @@ def test_sampler_tree_and_rows_agree_on_a_gpu(architecture):
     tokens = packed.score(tree, 1.0)
     torch.testing.assert_close(tokens.logprob, tokens.sampled_logprob, atol=1e-3, rtol=0)
     torch.testing.assert_close(gradient(tree, turns), gradient(rows, turns), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_flex_attention_compiles_and_gives_the_gradient_of_padded_rows(dtype):
+    folder = save_model("model", "qwen3", head_dim=64)
+    tree, rows = (load_policy(folder, True, dtype, token_tree=on).cuda() for on in (True, False))
+    assert flex.works(tree.device, dtype, 64)
+    turns = sampled_turns(tree)
+    assert torch.cosine_similarity(gradient(tree, turns), gradient(rows, turns), 0) > 0.95
 
 
 @pytest.mark.parametrize("lora", ["null", "{rank: 4}"])

@@ -1,7 +1,7 @@
 import time
 
 import pytest
-from helpers import CHOICE, Scripted, first_move, game, plain, play_one
+from helpers import CHOICE, PLAIN, Scripted, first_move, game, plain, play_one
 from hypothesis import given
 from hypothesis import strategies as st
 from toys import Corridor, Doors, Flaky
@@ -168,3 +168,23 @@ def test_a_reflection_is_its_remark_up_to_2000_characters():
 )
 def test_any_reply_is_a_legal_action_or_none(parts):
     assert replies.read_action("".join(parts), "tagged", ("check", "bet")) in ("check", "bet", None)
+
+
+@pytest.mark.parametrize(
+    ("form", "reply", "penalty"),
+    [
+        (CHOICE, "{prize}", 0),
+        (CHOICE, "{other}", 3),
+        (PLAIN, "Mind: IT WAS {prize}, so go there", 0),
+        (PLAIN, "It was {other}", 3),
+    ],
+)
+def test_a_reflection_that_misreports_the_end_is_penalized(form, reply, penalty):
+    def answer(ask):
+        if ask.kind == "act":
+            return "left"
+        (other,) = set(ask.legal or Doors.notes) - {ask.seen.note}
+        return reply.format(prize=ask.seen.note, other=other)
+
+    meta = play_one(Doors(), answer, plain(reflection=form, misreport_penalty=3))
+    assert [turn.penalty for turn in meta.turns] == [0, penalty, 0, penalty, 0]

@@ -10,6 +10,8 @@ import pytest
 import torch
 import toys
 from helpers import CHOICE, read_rollouts
+from lightning.pytorch.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint
+from lightning.pytorch.loggers import CSVLogger
 from models import save_model
 from runs import events, scalars, weights
 
@@ -54,7 +56,7 @@ def test_the_folder_is_as_the_interface_has_it(mage, fit):
         3,
         3,
     )
-    assert set(panel["episodes"][2]) == {"reward", "success", "pass_at_k"}
+    assert set(panel["episodes"][2]) == {"reward", "success", "pass_at_k", "pass_at_k_interval"}
     assert panel["ceilings"]["no_memory"] == pytest.approx((0.0833 + 0.1667) / 2, abs=1e-4)
     assert f"{panel['episodes'][2]['reward']['mean']:.3f}" in out and "Memory blanked" in out
 
@@ -328,3 +330,45 @@ def test_a_plain_trainer_trains_and_tests():
     trainer.test(model, datamodule=data, ckpt_path="run/last.ckpt", verbose=False)
     assert json.loads(Path("run/test.json").read_text())["panels"] == model.results
     assert model.results["in_domain"]["meta_episodes"] == 4
+
+
+def test_other_lightning_loggers_and_callbacks_work_unchanged():
+    model = MageModule(
+        PolicySettings(name="scratch"), RolloutSettings(action=CHOICE, reflection=CHOICE)
+    )
+    data = MageData("bandit", groups=1, group_size=2, validation=PanelSettings(tasks=2))
+    monitor = "val_reward/last_episode"
+    saver = ModelCheckpoint("saved", monitor=monitor, mode="max")
+    stopper = EarlyStopping(monitor, min_delta=100, patience=1, mode="max")
+    trainer = lightning.Trainer(
+        max_steps=9,
+        devices=1,
+        val_check_interval=1,
+        log_every_n_steps=1,
+        logger=CSVLogger("logs"),
+        callbacks=[saver, stopper, LearningRateMonitor()],
+    )
+    trainer.fit(model, datamodule=data)
+    assert trainer.global_step == 2 and Path(saver.best_model_path).exists()
+    assert "reward/episode_3" in next(Path("logs").rglob("metrics.csv")).read_text()
+
+
+def test_a_figure_that_has_ended_is_plotted_no_longer(fit, install):
+    install(toys.ENTRY_POINTS)
+    opponents = "[{name: a, player: random}, {name: b, player: random}]"
+    fit("run", f"--data.population={{name: rotating, opponents: {opponents}}}", steps=3)
+    assert list(scalars("run")["reward_vs_a/episode_1"]) == [0, 2]
+
+
+def test_a_run_starts_from_the_checkpoint_of_one_with_another_plugin(fit):
+    pool = "{name: %s, opponents: [{name: a, player: random}]}"
+    fit("first", "--data.population", pool % "league", steps=1)
+    fit("second", "--data.population", pool % "prioritized", "--ckpt_path=first", steps=2)
+    assert "population/gap/a" in scalars("second")
+
+
+def test_mixed_groups_draw_from_a_stages_opponents(fit):
+    opponents = "[{name: a, player: random}, {name: b, player: random}]"
+    stages = f"{{name: difficulty, stages: [{{population: {{opponents: {opponents}}}}}]}}"
+    fit("run", "--data.curriculum", stages, "--data.mix_opponents=true", "--data.groups=1", steps=1)
+    assert {line["opponent"] for line in read_rollouts("run")} == {"a", "b"}

@@ -47,7 +47,7 @@ def test_every_public_name_exists_and_is_in_the_docs(name):
     assert f"`{name}`" in (ROOT / "docs/python.md").read_text()
 
 
-def test_the_wheel_holds_every_module_and_config():
+def test_the_wheel_holds_everything_and_works_with_no_extra_and_no_checkout():
     homes = {
         "mage_pl": "mage_pl",
         "plugins/mage_plugins": "mage_plugins",
@@ -57,25 +57,39 @@ def test_the_wheel_holds_every_module_and_config():
         shutil.copytree(
             ROOT / folder, Path("source") / folder, ignore=shutil.ignore_patterns("__pycache__")
         )
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, "source")
-    expected = {
+    shipped = ["checkpoints/__init__.py", "checkpoints/kuhn.ckpt"]
+    Path("source/checkpoints").mkdir()
+    for name in ("pyproject.toml", "README.md", "LICENSE", *shipped):
+        shutil.copy(ROOT / name, Path("source") / name)
+    expected = {f"mage_pl/{name}" for name in shipped} | {
         f"{home}/{path.relative_to(Path('source') / folder).as_posix()}"
         for folder, home in homes.items()
         for path in (Path("source") / folder).rglob("*.*")
     }
-    build = [
-        "-m",
-        "pip",
-        "wheel",
-        "--quiet",
-        "--no-deps",
-        "--no-build-isolation",
-        "--no-index",
-        "./source",
-    ]
-    subprocess.run([sys.executable, *build], check=True)
-    (wheel,) = Path().glob("*.whl")
-    assert {
-        name for name in zipfile.ZipFile(wheel).namelist() if "dist-info" not in name
-    } == expected
+    build = "-m pip wheel --quiet --no-deps --no-build-isolation --no-index ./source"
+    subprocess.run([sys.executable, *build.split()], check=True)
+    with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if "dist-info" not in name} == expected
+        wheel.extractall("installed")
+    subprocess.run([sys.executable, "-c", FROM_THE_WHEEL], check=True, input=b"")
+    assert "<svg" in Path("report.html").read_text()
+
+
+FROM_THE_WHEEL = """
+import os, sys
+sys.path.insert(0, os.path.abspath("installed"))
+sys.meta_path = [finder for finder in sys.meta_path if "editable" not in repr(finder).lower()]
+extras = "alfworld bm25s gymnasium math_verify reasoning_gym sentence_transformers textarena trl"
+sys.modules.update(dict.fromkeys(extras.split()))
+from mage_pl import cli, config
+assert "installed" in cli.__file__ and "installed" in str(config.shipped()["kuhn_tiny"])
+for command in (
+    "plugins",
+    "fit --config kuhn_tiny --trainer.max_steps 1 --trainer.default_root_dir run",
+    "test --ckpt_path run",
+    "report run",
+    "play --ckpt_path run",
+    "play --print_config",
+):
+    assert cli.main(command.split()) == 0, command
+"""

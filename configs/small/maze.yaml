@@ -1,46 +1,68 @@
-# ORBIT's maze. Between episodes the agent notes whether it won or lost.
+# ORBIT's maze. The agent notes that it won, or where it was when its turns ran out.
 data:
-  env: {name: maze}
-  groups: 32
+  env: {name: maze, offer_walls: false, held_out_levels: 1024}
+  groups: 12
   group_size: 8
-  validation: {tasks: 256, temperature: 0}
-  test: {tasks: 256, temperature: 0}
+  validation: {tasks: 512, temperature: 0}
+  test: {tasks: 1024, temperature: 0}
 model:
   policy:
     name: scratch
     lora: null
     scratch:
       words: ["Find the goal of a maze, which is the same in every episode. You see your (row, column) and what lies beside you. Each turn, move up, down, left or right; walking into a wall wastes the turn. You have 9 turns.\n\n",
-              "Note 1: ", "\nNote 2: ", "\nThis episode:\n", "This episode:\n", "won", "lost",
-              "At (1, 1):", "At (1, 2):", "At (1, 3):", "At (1, 4):", "At (1, 5):", "At (2, 1):",
-              "At (2, 2):", "At (2, 3):", "At (2, 4):", "At (2, 5):", "At (3, 1):", "At (3, 2):",
-              "At (3, 3):", "At (3, 4):", "At (3, 5):", "At (4, 1):", "At (4, 2):", "At (4, 3):",
-              "At (4, 4):", "At (4, 5):", "At (5, 1):", "At (5, 2):", "At (5, 3):", "At (5, 4):",
-              "At (5, 5):",
-              " up wall,", " up path,", " up goal,", " down wall,", " down path,", " down goal,",
-              " left wall,", " left path,", " left goal,", " right wall", " right path",
-              " right goal",
-              "\nYou: up\n", "\nYou: down\n", "\nYou: left\n", "\nYou: right\n",
-              "You reached the goal.", "\nYou ran out of turns.", "\nHint: start with ",
-              "up", "down", "left", "right", ", up", ", down", ", left", ", right"]
+              "This episode:\n", "\nThis episode:\n", "Note 1: ", "\nNote 2: ", "won", "lost at (1, 1)",
+              "lost at (1, 2)", "lost at (1, 3)", "lost at (1, 4)", "lost at (1, 5)", "lost at (2, 1)",
+              "lost at (2, 2)", "lost at (2, 3)", "lost at (2, 4)", "lost at (2, 5)", "lost at (3, 1)",
+              "lost at (3, 2)", "lost at (3, 3)", "lost at (3, 4)", "lost at (3, 5)", "lost at (4, 1)",
+              "lost at (4, 2)", "lost at (4, 3)", "lost at (4, 4)", "lost at (4, 5)", "lost at (5, 1)",
+              "lost at (5, 2)", "lost at (5, 3)", "lost at (5, 4)", "lost at (5, 5)",
+              "At (1, 1):", "At (1, 2):", "At (1, 3):", "At (1, 4):", "At (1, 5):", "At (2, 1):", "At (2, 2):",
+              "At (2, 3):", "At (2, 4):", "At (2, 5):", "At (3, 1):", "At (3, 2):", "At (3, 3):", "At (3, 4):",
+              "At (3, 5):", "At (4, 1):", "At (4, 2):", "At (4, 3):", "At (4, 4):", "At (4, 5):", "At (5, 1):",
+              "At (5, 2):", "At (5, 3):", "At (5, 4):", "At (5, 5):",
+              " up wall, down wall, left wall, right path", " up wall, down wall, left wall, right goal",
+              " up wall, down wall, left path, right wall", " up wall, down wall, left path, right path",
+              " up wall, down wall, left path, right goal", " up wall, down wall, left goal, right wall",
+              " up wall, down wall, left goal, right path", " up wall, down path, left wall, right wall",
+              " up wall, down path, left wall, right path", " up wall, down path, left wall, right goal",
+              " up wall, down path, left path, right wall", " up wall, down path, left path, right path",
+              " up wall, down path, left path, right goal", " up wall, down path, left goal, right wall",
+              " up wall, down path, left goal, right path", " up wall, down goal, left wall, right wall",
+              " up wall, down goal, left wall, right path", " up wall, down goal, left path, right wall",
+              " up wall, down goal, left path, right path", " up path, down wall, left wall, right wall",
+              " up path, down wall, left wall, right path", " up path, down wall, left wall, right goal",
+              " up path, down wall, left path, right wall", " up path, down wall, left path, right path",
+              " up path, down wall, left path, right goal", " up path, down wall, left goal, right wall",
+              " up path, down wall, left goal, right path", " up path, down path, left wall, right wall",
+              " up path, down path, left wall, right path", " up path, down path, left wall, right goal",
+              " up path, down path, left path, right wall", " up path, down path, left path, right path",
+              " up path, down path, left path, right goal", " up path, down path, left goal, right wall",
+              " up path, down path, left goal, right path", " up path, down goal, left wall, right wall",
+              " up path, down goal, left wall, right path", " up path, down goal, left path, right wall",
+              " up path, down goal, left path, right path", " up goal, down wall, left wall, right wall",
+              " up goal, down wall, left wall, right path", " up goal, down wall, left path, right wall",
+              " up goal, down wall, left path, right path", " up goal, down path, left wall, right wall",
+              " up goal, down path, left wall, right path", " up goal, down path, left path, right wall",
+              " up goal, down path, left path, right path",
+              "\nYou: up\n", "\nYou: down\n", "\nYou: left\n", "\nYou: right\n", "up", "down", "left", "right",
+              "You reached the goal.", "\nYou ran out of turns."]
   rollout:
     episodes: 3
     action: {format: choice}
     reflection: {format: choice}
     list_actions: false
+    misreport_penalty: 1
   memory: reflections
-  objective: {name: differential, gamma_step: 0.95, gamma_episode: 0.8}
-  normalizer: {name: gigpo, anchors: per_episode, score_weight: 0}
-  warm_start: {steps: 20, tasks: 8, lr: 1.0e-3}
-  loss:
-    entropy: 0
-    uniform_kl: [[0, 0.1], [200, 0.01]]
+  objective: {name: cumulative, gamma_step: 0.95, gamma_episode: 0.3}
+  normalizer: {name: local, divide_by_std: true}
+  warm_start: {steps: 60, tasks: 24, lr: 3.0e-3}
+  loss: {entropy: 0, uniform_kl: 0.02, explore: actions}
   optimizer:
-    lr: [[0, 3.0e-4], [10, 2.0e-3], [200, 3.0e-4]]
+    lr: [[0, 5.0e-4], [10, 2.0e-3], [150, 1.0e-3]]
     betas: [0.9, 0.99]
-    micro_batch_tokens: 512
 run: {checkpoint_every: 50, rollouts_every: 50}
 trainer:
-  max_steps: 200
+  max_steps: 150
   val_check_interval: 50
   precision: 32-true

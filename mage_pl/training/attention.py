@@ -14,6 +14,9 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import AttentionInterface, AttentionMaskInterface
 
+from mage_pl.errors import ConfigError
+from mage_pl.training.flex import FlexBlocks
+
 NAME = "mage_tree"
 _KEY_COST = 8  # gathering a key costs about as much as this many queries' use of it
 _MAX_PLAIN_KEYS = 1024  # plain attention keeps every weight for the backward pass
@@ -35,11 +38,27 @@ class Blocks:
     gathered: bool = False
     _repeated: dict[int, Tensor] = field(default_factory=dict)
 
-    def mask_for(self, heads: int) -> Tensor:
-        """For the queries of several heads that share their keys, one head after another."""
-        if heads not in self._repeated:
-            self._repeated[heads] = self.mask.repeat(1, 1, heads, 1)
-        return self._repeated[heads]
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        """Takes heads before positions, and gives positions before heads, as transformers does."""
+        (_, count, size, keys), (_, heads, length, width) = self.mask.shape, query.shape
+        if not self.gathered:
+            key, value = (each.squeeze(0).index_select(1, self.keys) for each in (key, value))
+        key, value = (each.reshape(-1, count, keys, each.shape[-1]) for each in (key, value))
+        if count * size > length:
+            query = functional.pad(query, (0, 0, 0, count * size - length))
+        # The queries of heads that share their keys go one after another.
+        sharing = heads // len(key)
+        query = query.reshape(len(key), sharing, count, size, width).transpose(1, 2).flatten(2, 3)
+        if sharing not in self._repeated:
+            self._repeated[sharing] = self.mask.repeat(1, 1, sharing, 1)
+        mask = self._repeated[sharing]
+        if query.is_cpu and mask.dtype == torch.bfloat16 and keys <= _MAX_PLAIN_KEYS:
+            # Here the fused kernel takes two to three times as long.
+            mixed = ((query * scale) @ key.mT).add_(mask).softmax(-1) @ value
+        else:
+            mixed = functional.scaled_dot_product_attention(query, key, value, mask, scale=scale)
+        mixed = mixed.unflatten(2, (sharing, size)).permute(1, 3, 0, 2, 4)
+        return mixed.reshape(1, count * size, heads, -1)[:, :length]
 
 
 def adopt(model: Any) -> bool:
@@ -83,27 +102,16 @@ def _attend(
     key: Tensor,
     value: Tensor,
     attention_mask: Tensor | None,
-    blocks: Blocks | None = None,
+    blocks: Blocks | FlexBlocks | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
     if blocks is None:
-        return _SDPA(module, query, key, value, attention_mask, **options)
-    (_, count, size, keys), (_, heads, length, width) = blocks.mask.shape, query.shape
-    if not blocks.gathered:
-        key, value = (each.squeeze(0).index_select(1, blocks.keys) for each in (key, value))
-    key, value = (each.reshape(-1, count, keys, each.shape[-1]) for each in (key, value))
-    sharing = heads // len(key)
-    if count * size > length:
-        query = functional.pad(query, (0, 0, 0, count * size - length))
-    query = query.reshape(len(key), sharing, count, size, width).transpose(1, 2).flatten(2, 3)
-    mask, scale = blocks.mask_for(sharing), options.get("scaling") or width**-0.5
-    if query.is_cpu and mask.dtype == torch.bfloat16 and keys <= _MAX_PLAIN_KEYS:
-        # Here the fused kernel takes two to three times as long.
-        mixed = ((query * scale) @ key.mT).add_(mask).softmax(-1) @ value
-    else:
-        mixed = functional.scaled_dot_product_attention(query, key, value, mask, scale=scale)
-    mixed = mixed.unflatten(2, (sharing, size)).permute(1, 3, 0, 2, 4)
-    return mixed.reshape(1, count * size, heads, -1)[:, :length], None
+        return _SDPA(module, query, key, value, attention_mask, **options)[0], None
+    if any(options.get(name) is not None for name in ("position_bias", "s_aux", "softcap")):
+        raise ConfigError(
+            "this model's attention does not suit a tree: set its token_tree to false"
+        )
+    return blocks.attend(query, key, value, options.get("scaling") or query.shape[-1] ** -0.5), None
 
 
 AttentionInterface.register(NAME, _attend)

@@ -37,7 +37,7 @@ class _Targets:
 
 
 class MicroBatch:
-    """Turns that go through the model together."""
+    """Turns that go through the model together. For a tree, rows are added in sorted order."""
 
     def __init__(self) -> None:
         self.tree = TokenTree()
@@ -74,7 +74,7 @@ class MicroBatch:
         if policy.uses_tree:
             everything = range(len(self.tree))
             _, visible = visibility(self._paths, everything)
-            logits = policy.tree_logits(self.tree, everything, policy.blocks(visible), nodes)
+            logits = policy.tree_logits(self.tree, everything, policy.whole_tree(visible), nodes)
         else:
             sites = [(self._row_of[node], self.tree.positions[node]) for node in nodes]
             logits = policy.row_logits(self.rows, sites)

@@ -110,7 +110,7 @@ class MageCLI(LightningCLI):
         subparser = self._parser(self._command)
         self._defaults = {"version": config.VERSION, **_dump(subparser, subparser.get_defaults())}
         self._defaults |= {key: schema.given_defaults(cls) for key, cls in _SECTIONS.items()}
-        self._checkpoint = resume.find_checkpoint(self._command, config.stack(line.layers))
+        self._checkpoint = resume.find_checkpoint(self._job, config.stack(line.layers))
         layers = [*resume.stored_layers(self._checkpoint), *line.layers]
         tree, self._built = self._complete(layers)
         lightning = {key: tree[key] for key in ("seed_everything", "ckpt_path", "trainer")}

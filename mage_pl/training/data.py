@@ -103,12 +103,24 @@ class MageData(LightningDataModule):
         first = redraw * self.groups
         numbers = range(first, first + (count or self.groups))
         chances = (Chance(derive(self._seed, "step", step, number)) for number in numbers)
-        chosen = [self.curriculum.choose(partial(self._draw, chance), step) for chance in chances]
+        pool: list[Opponent] = []  # a curriculum may draw from opponents of its own
+
+        def draw(
+            chance: Chance,
+            env: Environment | None = None,
+            opponents: Sequence[Opponent] | None = None,
+        ) -> Task:
+            pool[:] = usual if opponents is None else opponents
+            return self._draw(chance, env, pool)
+
+        usual = self._opponents("train")
+        chosen = [self.curriculum.choose(partial(draw, chance), step) for chance in chances]
         self._used |= {id(task.env): task.env for task in chosen}
-        return Batch(chosen, self.group_size, self._opponents("train") * self.mix_opponents)
+        return Batch(chosen, self.group_size, pool if self.mix_opponents else ())
 
     def _prepare(self, stage: str) -> list[Environment]:
         """Read the data that a command needs, and give the environments that it will play."""
+        sources: list[tuple[Environment, Sequence[Opponent]]]
         sources = [(self.env, self._opponents("train" if stage == "fit" else "test"))]
         if stage == "test":
             sources = [(plan.env, plan.opponents) for plan in self._plans]

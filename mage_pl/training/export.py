@@ -1,4 +1,4 @@
-"""`mage export`: a checkpoint, as a folder that `from_pretrained` loads."""
+"""`mage export`: a checkpoint, as a folder that `from_pretrained` loads, or as a small file."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -28,3 +28,15 @@ def export(path: Path, folder: Path, *, merge: bool, trust_remote_code: bool) ->
         model.save_pretrained(partial)
         policy.tokenizer.save_pretrained(partial)
     return "a PEFT adapter" if adapter else "a whole model"
+
+
+def slim(path: Path, target: Path) -> str:
+    """Write a checkpoint that can be played and tested, and not resumed."""
+    saved = checkpoint.read(checkpoint.locate(path))
+    if target.exists():
+        raise ConfigError(f"{target} exists")
+    kept = {key: saved[key] for key in ("epoch", "global_step", "pytorch-lightning_version")}
+    kept["state_dict"] = {name: weight.half() for name, weight in saved["state_dict"].items()}
+    kept[checkpoint.SECTION] = checkpoint.section(saved) | {"plugins": {}}
+    checkpoint.AtomicCheckpointIO().save_checkpoint(kept, target)
+    return "a slim checkpoint"

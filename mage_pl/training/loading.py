@@ -18,6 +18,7 @@ from transformers import (
 from transformers.pytorch_utils import Conv1D
 
 from mage_pl.errors import ConfigError
+from mage_pl.files import user_path
 from mage_pl.settings import LoraSettings, PolicySettings
 from mage_pl.training import scratch
 
@@ -67,7 +68,7 @@ def find(settings: PolicySettings) -> Source:
 
 @contextmanager
 def _loading(settings: PolicySettings) -> Iterator[tuple[str, dict[str, Any]]]:
-    name = str(Path(settings.name).expanduser()) if settings.name[:1] == "~" else settings.name
+    name = str(user_path(settings.name)) if settings.name[:1] == "~" else settings.name
     try:
         if name.startswith(("/", ".")) and not Path(name).is_dir():
             raise ValueError("there is no such folder")

@@ -156,6 +156,10 @@ class MageModule(LightningModule):
     def _imitate(self, batch: MicroBatch) -> Terms:
         return imitation_loss(batch.score(self.policy, self._rollout.temperature))
 
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        if results := self.trainer._results:  # else a figure that has ended is plotted for ever
+            results.reset()
+
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         if self.global_step == self.trainer.max_steps:
             self.trainer.should_stop = True  # which makes Lightning validate the last weights
@@ -222,15 +226,17 @@ class MageModule(LightningModule):
                 name: checkpoint.require_readable(plugin.state_dict(), name)
                 for name, plugin in self._stateful().items()
             },
+            "plugin_names": self._plugin_names(),
         }
 
     def on_load_checkpoint(self, saved: dict[str, Any]) -> None:
         checkpoint.require_match(saved, self._policy_settings, self.policy)
         self._trained_steps = saved["global_step"]
-        states = checkpoint.section(saved)["plugins"] if self.trainer.state.fn == "fit" else {}
-        for name, plugin in self._stateful().items():
-            if states.get(name):
-                plugin.load_state_dict(states[name])
+        ours, names = checkpoint.section(saved), self._plugin_names()
+        for kind, plugin in self._stateful().items() if self.trainer.state.fn == "fit" else ():
+            # A run may start from the checkpoint of one with another plugin.
+            if ours["plugins"].get(kind) and ours.get("plugin_names", names)[kind] == names[kind]:
+                plugin.load_state_dict(ours["plugins"][kind])
 
     # Plumbing
 
@@ -256,6 +262,9 @@ class MageModule(LightningModule):
             "normalizer": self._normalizer,
         }
         return {name: plugin for name, plugin in plugins.items() if plugin is not None}
+
+    def _plugin_names(self) -> dict[str, str]:
+        return {kind: type(plugin).__name__ for kind, plugin in self._stateful().items()}
 
     def _log(self, values: dict[str, float]) -> None:
         """Every figure is plotted at the number of steps that the weights behind it have had."""

@@ -20,7 +20,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from mage_pl.chat import Chat
 from mage_pl.settings import RolloutSettings
-from mage_pl.training import attention
+from mage_pl.training import attention, flex
 from mage_pl.training.loading import Source
 from mage_pl.training.parallel import whole
 from mage_pl.training.tree import TokenTree
@@ -117,11 +117,20 @@ class Policy(nn.Module):
     def blocks(self, visible: NDArray[np.bool_]) -> attention.Blocks:
         return attention.plan(visible, self.dtype, self.device, split=self._attends_by_blocks)
 
+    def whole_tree(self, visible: NDArray[np.bool_]) -> attention.Blocks | flex.FlexBlocks:
+        """As `blocks`, where every node is a query and they are numbered depth first."""
+        if self.device.type == "cuda" and self._attends_by_blocks:
+            config = self.base.config.get_text_config()
+            width = config.hidden_size // config.num_attention_heads
+            if flex.works(self.device, self.dtype, getattr(config, "head_dim", None) or width):
+                return flex.FlexBlocks(visible, self.device)
+        return self.blocks(visible)
+
     def tree_logits(
         self,
         tree: TokenTree,
         queries: Sequence[int],
-        blocks: attention.Blocks,
+        blocks: attention.Blocks | flex.FlexBlocks,
         keep: Sequence[int],
         cache: Any = None,
     ) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from importlib.resources import files
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from mage_pl import config
 from mage_pl.errors import ConfigError
-from mage_pl.files import read_text
+from mage_pl.files import read_text, user_path
 from mage_pl.training import checkpoint
 from mage_pl.training.checkpoint import BEST, LAST
 
@@ -32,11 +33,15 @@ _MAY_CHANGE = (
     "plugins",
     "run",
 )
+_SHIPPED = "kuhn.ckpt"
 _STORED_TRAINER_KEYS = ("max_steps", "val_check_interval", "precision")
 
 
 def find_checkpoint(command: str, given: config.Tree) -> Path | None:
-    """`--ckpt_path`; or else, for any command but `fit`, the last one in the run's folder."""
+    """`--ckpt_path`; or else, for any command but `fit`, the last one in the run's folder.
+
+    With neither, and no game, `play` takes the shipped one.
+    """
     trainer = given.get("trainer")
     root = trainer.get("default_root_dir") if isinstance(trainer, dict) else None
     if given.get("ckpt_path") is not None:
@@ -44,7 +49,15 @@ def find_checkpoint(command: str, given: config.Tree) -> Path | None:
     if command != "fit" and root is not None:
         last = _path(given, "trainer.default_root_dir") / LAST
         return last if last.exists() else None
+    data = given.get("data")
+    if command == "play" and not (isinstance(data, dict) and _names_an_environment(data)):
+        return Path(str(files("mage_pl.checkpoints") / _SHIPPED))
     return None
+
+
+def _names_an_environment(data: config.Tree) -> bool:
+    env = data.get("env") or {}
+    return not isinstance(env, dict) or "name" in env
 
 
 def stored_layers(path: Path | None) -> list[config.Tree]:
@@ -67,7 +80,7 @@ def _without_servers(value: Any) -> Any:
 
 def choose_folder(command: str, given: str | None, start: Path | None, name: str | None) -> Path:
     if given is not None:
-        folder = Path(given).expanduser().absolute()
+        folder = user_path(given).absolute()
         if any(path.exists() and not path.is_dir() for path in (folder, *folder.parents)):
             raise ConfigError(f"trainer.default_root_dir: {folder} is not a folder")
         return folder
@@ -98,8 +111,10 @@ def starting_point(
         old = {key: value for key, value in _config_of_run(folder).items() if key != "plugins"}
         _require_same(folder, complete(old), new)
     start = last if last.exists() else given
-    done = checkpoint.read(start)["global_step"] if start else 0
-    wanted = new["trainer"]["max_steps"]
+    saved = checkpoint.read(start) if start else {"global_step": 0}
+    if start and "optimizer_states" not in saved:
+        raise ConfigError(f"{start} is slim: with no optimizer state, it cannot be trained further")
+    done, wanted = saved["global_step"], new["trainer"]["max_steps"]
     if 0 <= wanted < done:
         raise ConfigError(f"trainer.max_steps is {wanted}, and {start} is already at step {done}")
     return start
@@ -132,7 +147,7 @@ def _config_of_run(folder: Path) -> config.Tree:
 
 
 def _path(tree: config.Tree, key: str) -> Path:
-    return Path(str(config.select(tree, key))).expanduser().absolute()
+    return user_path(str(config.select(tree, key))).absolute()
 
 
 def _require_same(folder: Path, old: config.Tree, new: config.Tree) -> None:

@@ -3,7 +3,6 @@
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from mage_pl import (
@@ -17,6 +16,7 @@ from mage_pl import (
     require_range,
 )
 from mage_pl.agents import Agent
+from mage_pl.files import user_path
 from mage_pl.rivals import Rival
 
 
@@ -52,7 +52,7 @@ class CheckpointPlayer(_ModelPlayer):
     def _stored(self) -> Any:
         from mage_pl.training.stored import StoredAgent  # listing plugins must not import torch
 
-        return StoredAgent(Path(self.path).expanduser())
+        return StoredAgent(user_path(self.path))
 
 
 @dataclass(kw_only=True)

@@ -80,7 +80,6 @@ class Minesweeper(Environment):
         max_turns: Null for the variant's: 7 or 8.
     """
 
-    notes = ("won", "lost")
     takes_any_reply = True
     variant: Literal["lamer", "orbit"] = "lamer"
     rows: int | None = None
@@ -102,6 +101,7 @@ class Minesweeper(Environment):
             )
         places = [(r + style.first, c + style.first) for r in range(rows) for c in range(columns)]
         self._cells = {place: cell for cell, place in enumerate(places)}
+        self.notes = ("won", "lost", *(f"mine at {place}" for place in places))
         self._actions = {
             verb: [style.action.format(verb=verb, row=r, column=c) for r, c in places]
             for verb in style.verbs
@@ -134,7 +134,7 @@ class Minesweeper(Environment):
                 board.lay(self._mines, far, task.split, draws)
             if cell in board.mines:
                 text = f"{self._drawn(board, cell)}\nYou hit a mine."
-                return Outcome(text, _MINE if lamer else 0.0, False, "lost")
+                return Outcome(text, _MINE if lamer else 0.0, False, self.notes[2 + cell])
             opened = board.open(cell)
             if board.is_clear:
                 text = f"{self._drawn(board)}\nYou won."

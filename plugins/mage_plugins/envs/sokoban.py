@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
-from pathlib import Path
 
 from mage_pl import (
     Chance,
@@ -18,6 +17,7 @@ from mage_pl import (
     Task,
     require_range,
 )
+from mage_pl.files import user_path
 from mage_plugins.envs import grids, levels
 from mage_plugins.envs.grids import MOVES, Hints, Plan
 from mage_plugins.envs.sokoban_files import read_levels
@@ -70,7 +70,7 @@ class Sokoban(Environment):
         require_range(self, "max_turns", "boxes", "train_levels", "held_out_levels", low=1)
         grids.require_span(self, "solution_moves", 1, 1000)
         self._recipe = Recipe(self.rows, self.columns, self.boxes, self.solution_moves)
-        self._source = None if self.path is None else Path(self.path).expanduser()
+        self._source = None if self.path is None else user_path(self.path)
         inside = (self.rows - 2) * (self.columns - 2)
         if 2 * self.boxes >= inside or self.boxes > self.solution_moves[1]:
             raise ConfigError(f"there is no level {self._recipe.advice()}")

@@ -3,10 +3,10 @@
 import threading
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import Any
 
 from mage_pl.errors import ConfigError, import_extra
+from mage_pl.files import user_path
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
 _CACHED_TEXTS = 8192
@@ -18,7 +18,7 @@ _lock = threading.Lock()  # a tokenizer serves one thread at a time
 def load(name: str) -> Any:
     """On the CPU, so that it takes no memory from the policy."""
     library = import_extra("sentence_transformers", "embeddings")
-    place = str(Path(name).expanduser()) if name.startswith("~") else name
+    place = str(user_path(name)) if name.startswith("~") else name
     try:
         return library.SentenceTransformer(place, device="cpu", trust_remote_code=False)
     except (OSError, ValueError) as error:

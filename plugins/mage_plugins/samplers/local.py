@@ -24,7 +24,9 @@ class Local(Sampler):
         from mage_pl.training import engine, sharding  # listing plugins must not import torch
 
         self._held.enter_context(sharding.gathered(policy))
-        self._engine = engine.Engine(policy, self.cache_tokens, self.batch_tokens, self.pack_weights)
+        self._engine = engine.Engine(
+            policy, self.cache_tokens, self.batch_tokens, self.pack_weights
+        )
         self._held.callback(delattr, self, "_engine")
 
     def submit(self, request: Request) -> None:

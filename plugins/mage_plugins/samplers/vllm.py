@@ -9,6 +9,7 @@ from typing import Any
 from mage_pl import Completion, ConfigError, PolicySettings, Request, RunError
 from mage_pl.chance import derive
 from mage_pl.choices import allowed_after
+from mage_pl.files import user_path
 from mage_pl.types import Tokens
 from mage_plugins.samplers.server import Server
 
@@ -25,7 +26,7 @@ class VLLM(Server):
             raise ConfigError(
                 "the vllm sampler hands adapters to the server: set model.policy.lora"
             )
-        if self.adapter_dir and not Path(self.adapter_dir).expanduser().is_dir():
+        if self.adapter_dir and not user_path(self.adapter_dir).is_dir():
             raise ConfigError(f"model.sampler.adapter_dir: {self.adapter_dir} is not a folder")
         with self._connect() as self._session:
             self._json("models")
@@ -33,7 +34,7 @@ class VLLM(Server):
     def load(self, policy: Any) -> None:
         super().load(policy)
         # A new name and path each time: the server keeps what it cached under an old one.
-        parent = Path(self.adapter_dir).expanduser().absolute() if self.adapter_dir else None
+        parent = user_path(self.adapter_dir).absolute() if self.adapter_dir else None
         folder = Path(self._held.enter_context(tempfile.TemporaryDirectory("", "mage-", parent)))
         policy.save_adapter(folder)
         self._adapter = folder.name

@@ -1,0 +1,2 @@
+extends: kuhn_tiny
+trainer: {enable_progress_bar: false}

@@ -1,0 +1,1 @@
+"""The shipped agent, as `mage_pl.checkpoints`."""

@@ -1,0 +1,9 @@
+seeds: [101, 102, 103]
+arms:
+  kuhn_fresh: {extends: kuhn_fresh}
+columns:
+  First hand: in_domain.episodes.0.reward
+  Third hand: in_domain.episodes.-1.reward
+  Blanked: in_domain.no_memory.-1.reward
+  Swapped: in_domain.swapped.-1.reward
+  Headroom closed: in_domain.headroom_closed

@@ -1,0 +1,9 @@
+seeds: [101, 102, 103]
+arms:
+  tictactoe: {extends: small/tictactoe}
+columns:
+  First episode: in_domain.episodes.0.reward
+  Last episode: in_domain.episodes.-1.reward
+  Blanked: in_domain.no_memory.-1.reward
+  Gain over blanked: in_domain.gain_over_no_memory.-1
+  Gain over swapped: in_domain.gain_over_swapped.-1
