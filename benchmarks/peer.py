@@ -17,7 +17,7 @@ from benchmarks import worker
 _GENERATED_AT_ONCE = 64
 
 
-class _Replaying(GRPOTrainer):  # type: ignore[misc]
+class _Replaying(GRPOTrainer):
     """Takes each row once, and gives it a reply of its recorded length."""
 
     lengths: Sequence[int]
@@ -29,7 +29,8 @@ class _Replaying(GRPOTrainer):  # type: ignore[misc]
 
     def _generate_single_turn(self, prompt_ids: list[list[int]], *args: Any, **kwargs: Any) -> Any:
         """Rows of like length go together, which spares it padding."""
-        start, replies = time.perf_counter(), {}
+        start = time.perf_counter()
+        replies: dict[int, list[int]] = {}
         for length in set(self.lengths):
             rows = [row for row, wanted in enumerate(self.lengths) if wanted == length]
             rows.sort(key=lambda row: len(prompt_ids[row]))
@@ -43,7 +44,7 @@ class _Replaying(GRPOTrainer):  # type: ignore[misc]
         return [replies[row] for row in range(len(prompt_ids))], None, None
 
 
-class _Stopwatch(transformers.TrainerCallback):  # type: ignore[misc]
+class _Stopwatch(transformers.TrainerCallback):
     def on_step_begin(self, *args: Any, **kwargs: Any) -> None:
         self._start = time.perf_counter()
 

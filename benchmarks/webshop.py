@@ -65,7 +65,7 @@ def peak_megabytes() -> float:
 
 
 def in_new_process(folder: Path, searches: int) -> dict[str, float]:
-    command = [sys.executable, __file__, folder, "--measure", str(searches)]
+    command = [sys.executable, __file__, str(folder), "--measure", str(searches)]
     env = os.environ | {"MAGE_CACHE": str(folder / "cache"), "OMP_NUM_THREADS": "1"}
     return json.loads(subprocess.check_output(command, env=env))
 

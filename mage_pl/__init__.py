@@ -1,6 +1,6 @@
 """Teaches language models to learn from experience.
 
-`__all__` is the public Python interface. Every module below this one is private.
+`__all__` is the public Python interface. Every module below this one is private, but `testing`.
 """
 
 from importlib import import_module

@@ -70,8 +70,7 @@ def test_bumps_and_invalid_moves_cost_a_turn(offer_walls):
     meta = play_one(env, lambda ask: next(replies), plain(episodes=1))
     assert [turn.invalid for turn in meta.turns] == [False, True, True] * 3
     assert {turn.anchor for turn in meta.turns} == {first.text}
-    stuck = shown(env, [wall] * 9)[-1]
-    assert stuck.note == "lost at " + stuck.text.removeprefix("At ").partition(":")[0]
+    assert shown(env, [wall] * 9)[-1].note == "lost"
 
 
 @pytest.mark.parametrize("share", [0.1, 0.25, 0.5, 1.0])

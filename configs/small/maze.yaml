@@ -1,9 +1,9 @@
-# ORBIT's maze. The agent notes that it won, or where it was when its turns ran out.
+# ORBIT's maze. The agent notes whether it won, and after a loss must try another way.
 data:
   env: {name: maze, offer_walls: false, held_out_levels: 1024}
   groups: 12
   group_size: 8
-  validation: {tasks: 512, temperature: 0}
+  validation: {tasks: 256, temperature: 0}
   test: {tasks: 1024, temperature: 0}
 model:
   policy:
@@ -11,12 +11,8 @@ model:
     lora: null
     scratch:
       words: ["Find the goal of a maze, which is the same in every episode. You see your (row, column) and what lies beside you. Each turn, move up, down, left or right; walking into a wall wastes the turn. You have 9 turns.\n\n",
-              "This episode:\n", "\nThis episode:\n", "Note 1: ", "\nNote 2: ", "won", "lost at (1, 1)",
-              "lost at (1, 2)", "lost at (1, 3)", "lost at (1, 4)", "lost at (1, 5)", "lost at (2, 1)",
-              "lost at (2, 2)", "lost at (2, 3)", "lost at (2, 4)", "lost at (2, 5)", "lost at (3, 1)",
-              "lost at (3, 2)", "lost at (3, 3)", "lost at (3, 4)", "lost at (3, 5)", "lost at (4, 1)",
-              "lost at (4, 2)", "lost at (4, 3)", "lost at (4, 4)", "lost at (4, 5)", "lost at (5, 1)",
-              "lost at (5, 2)", "lost at (5, 3)", "lost at (5, 4)", "lost at (5, 5)",
+              "This episode:\n", "Note 1: ", "Note 2: ", "won", "lost", "Note 1: won\n", "Note 1: lost\n",
+              "Note 2: won\n", "Note 2: lost\n",
               "At (1, 1):", "At (1, 2):", "At (1, 3):", "At (1, 4):", "At (1, 5):", "At (2, 1):", "At (2, 2):",
               "At (2, 3):", "At (2, 4):", "At (2, 5):", "At (3, 1):", "At (3, 2):", "At (3, 3):", "At (3, 4):",
               "At (3, 5):", "At (4, 1):", "At (4, 2):", "At (4, 3):", "At (4, 4):", "At (4, 5):", "At (5, 1):",
@@ -56,7 +52,7 @@ model:
   memory: reflections
   objective: {name: cumulative, gamma_step: 0.95, gamma_episode: 0.3}
   normalizer: {name: local, divide_by_std: true}
-  warm_start: {steps: 60, tasks: 24, lr: 3.0e-3}
+  warm_start: {steps: 20, tasks: 32, lr: 1.0e-3}
   loss: {entropy: 0, uniform_kl: 0.02, explore: actions}
   optimizer:
     lr: [[0, 5.0e-4], [10, 2.0e-3], [150, 1.0e-3]]

@@ -70,7 +70,7 @@ def adopt(model: Any) -> bool:
 
 def plan(visible: NDArray[np.bool_], dtype: torch.dtype, device: Any, *, split: bool) -> Blocks:
     """`visible` says which keys each query sees. Without `split`, there is one block."""
-    size, used = _cheapest(visible) if split else (len(visible), visible.any(0)[None])
+    size, used = _cheapest(visible) if split else (len(visible), np.atleast_2d(visible.any(0)))
     # The keys that a block uses come first; any that follow are hidden from it.
     columns = np.argsort(~used, axis=1, kind="stable")[:, : used.sum(1).max()]
     hidden = np.zeros((len(used), size, columns.shape[1]), dtype=bool)

@@ -37,15 +37,15 @@ class FlexBlocks:
         length = query.shape[2]
         padding = 0, 0, 0, self._size - length
         padded = [functional.pad(each.to(value.dtype), padding) for each in (query, key, value)]
-        kernel = _compiled() if query.is_cuda else flex_attention
+        kernel: Any = _compiled() if query.is_cuda else flex_attention
         with torch.autocast(query.device.type, enabled=False):
-            mixed: Any = kernel(*padded, block_mask=self._blocks, scale=scale, enable_gqa=True)
-        return mixed[:, :, :length].transpose(1, 2).contiguous()  # type: ignore[no-any-return]
+            mixed: Tensor = kernel(*padded, block_mask=self._blocks, scale=scale, enable_gqa=True)
+        return mixed[:, :, :length].transpose(1, 2).contiguous()
 
 
 @cache
 def _compiled() -> Any:
-    return torch.compile(flex_attention, dynamic=False, recompile_limit=64)
+    return torch.compile(flex_attention, dynamic=False, recompile_limit=64)  # type: ignore[call-overload]
 
 
 @cache

@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import product
 from typing import NamedTuple
 
 from mage_pl import Chance, Environment, Observation, Outcome, Play, Split, Task, require_range
@@ -39,6 +38,7 @@ class Maze(Environment):
         held_out_levels: Mazes for validation, and as many for tests.
     """
 
+    notes = ("won", "lost")
     takes_any_reply = True
     gives_hints = True
     sides: tuple[int, int] = (6, 7)
@@ -54,8 +54,6 @@ class Maze(Environment):
         grids.require_span(self, "distance", 1, _MAX_SIDE**2)
         require_range(self, "max_turns", "train_levels", "held_out_levels", low=1)
         self._recipe = _Recipe(self.sides, self.distance)
-        inside = range(1, self.sides[1] - 1)
-        self.notes = ("won", *(f"lost at {place}" for place in product(inside, inside)))
 
     def rules(self, task: Task) -> str:
         return (
@@ -94,7 +92,7 @@ class Maze(Environment):
             if cell == level.goal:
                 return Outcome("You reached the goal.", 1.0, True, "won")
         text = f"{_view(level, cell)[0]}\nYou ran out of turns."
-        return Outcome(text, 0.0, False, f"lost at {_place(cell)}", invalid)
+        return Outcome(text, 0.0, False, "lost", invalid)
 
     def secrets(self, task: Task, start: Chance) -> Sequence[str]:
         return [_place(self.level(task.split, task.index).goal)]
