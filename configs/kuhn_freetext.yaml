@@ -1,5 +1,8 @@
 # The quickstart, with notes that the model writes freely, a sentence or two each.
 extends: kuhn_quickstart
+data:
+  groups: 128
+  validation: {tasks: 512}
 model:
   policy:
     lora: {rank: 8, alpha: 32}

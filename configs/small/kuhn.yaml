@@ -34,6 +34,6 @@ model:
   optimizer: {lr: 1.0e-3, betas: [0.9, 0.99], eps: 1.0e-6}
 run: {checkpoint_every: 50, rollouts_every: 50}
 trainer:
-  max_steps: 90
+  max_steps: 60
   val_check_interval: 10
   precision: 32-true
