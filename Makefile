@@ -2,9 +2,11 @@ PYTHON ?= python3
 RUN ?= checkpoints/quickstart
 STUDY ?= methods
 BIN := .venv/bin
+PIP := $(BIN)/python -m pip
 # With torch pinned, pip prefers a CPU build (2.13.0+cpu) wherever it can see one.
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-# ALFWorld's planner is compiled, and needs a `python`. The tests can do with an unoptimized one.
+INSTALL := $(PIP) install --quiet --constraint constraints.txt --editable
+# ALFWorld's planner is compiled while the rest installs. That needs a `python`; tests can do
+# with an unoptimized build.
 QUICK_BUILD := PATH="$(CURDIR)/$(BIN):$$PATH" MAKEFLAGS='CXX_FLAGS=-std=c++11\ -fPIC\ -DNDEBUG OPTS=-fPIC'
 
 .PHONY: quickstart test lint study bench
@@ -14,7 +16,7 @@ quickstart: .venv/.installed
 	$(BIN)/mage test --ckpt_path "$(RUN)/last.ckpt"
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -39,5 +41,8 @@ $(BIN)/python:
 	touch $@ .venv/.installed
 
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(QUICK_BUILD) $(INSTALL) '.[dev]'
+	$(QUICK_BUILD) $(PIP) wheel --quiet --constraint constraints.txt --no-deps \
+	  --wheel-dir .venv/wheels fast_downward_textworld & \
+	  $(INSTALL) '.[bench,embeddings,math]'; status=$$?; wait $$! && exit $$status
+	$(INSTALL) '.[dev]' .venv/wheels/*.whl
 	touch $@ .venv/.installed .venv/.installed-bench

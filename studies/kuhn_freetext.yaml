@@ -1,4 +1,4 @@
-seeds: [101, 102, 103]
+seeds: [0, 101, 102]
 arms:
   kuhn_freetext: {extends: kuhn_freetext}
 columns:

@@ -1,5 +1,6 @@
 import importlib
 import os
+import signal
 from dataclasses import dataclass
 
 import pytest
@@ -8,6 +9,8 @@ from hypothesis import settings
 
 from mage_pl import cli, registry
 
+# A shell's background job ignores Ctrl-C, and so would the processes that tests start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 

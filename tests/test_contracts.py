@@ -1,7 +1,9 @@
 """Every built-in plugin passes the checks of `mage check`."""
 
 import json
+import shutil
 from contextlib import ExitStack
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy
@@ -49,12 +51,19 @@ def flags(shared, monkeypatch):
         monkeypatch.setattr(embedder, "load", lambda name: SimpleNamespace(encode=encode))
         return []
 
+    def one_game_a_split():
+        """Each takes seconds to load."""
+        games = sorted(shared("data/alfworld").rglob("game.tw-pddl"))
+        for game, split in zip(games, ("train", "valid_train", "valid_seen"), strict=False):
+            shutil.copytree(game.parent, Path("json_2.1.1", split, *game.parts[-3:-1]))
+        return ["--data.env.path=json_2.1.1", "--data.env.workers=1"]
+
     game = "{name: b, env: kuhn, opponents: [{name: one, player: random}]}"
     parts = f"[{{name: a, env: mastermind}}, {game}, {{name: c, env: maze, held_out: true}}]"
     stages = "[{env: {seats: [0]}, until_success: 0.1}, {env: {seats: [1]}, until_step: 5}]"
     with ExitStack() as held:
         yield {
-            "alfworld": lambda: ["--data.env.path", shared("data/alfworld")],
+            "alfworld": one_game_a_split,
             "math": lambda: ["--data.env.path", shared("data/gsm8k")],
             "webshop": lambda: ["--data.env.path", shared("data/webshop")],
             "mix": lambda: ["--data.env.parts", parts],

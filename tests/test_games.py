@@ -7,6 +7,7 @@ from helpers import Scripted, first_move, game, plain, play_one
 
 from mage_pl import Chance, ConfigError, Opponent, PanelSettings, Task, evaluate, tasks
 from mage_pl.chance import uniform
+from mage_pl.summary import summarize
 from mage_plugins.envs import kuhn_values
 from mage_plugins.envs.kuhn import Kuhn
 from mage_plugins.envs.tictactoe import TicTacToe
@@ -101,7 +102,7 @@ def test_kuhn_at_equilibrium_costs_the_first_seat_one_eighteenth():
         panel = tasks.panel(env, [Opponent("nash", nash)], "test", PanelSettings(exact=True))
         settings, agent = plain(episodes=1), Scripted(pure_equilibrium)
         played = evaluate.play_panel(panel, settings, NoMemory(), agent.play)
-        summary = evaluate.summarize(panel, settings, played, played)
+        summary = summarize(panel, settings, played, {})
         assert summary["episodes"][0]["reward"]["mean"] == pytest.approx(-1 / 18), calls
         assert summary["headroom_closed"] is None
 

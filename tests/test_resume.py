@@ -1,5 +1,6 @@
 """Resuming, signals, kills, and checkpoints that cannot be used."""
 
+import io
 import multiprocessing
 import os
 import random
@@ -217,6 +218,8 @@ def _fit_and_report(args, report):
 
     def slow_save(saved, file):
         save(saved, file)
+        if isinstance(file, io.BytesIO):  # a plugin's state is being checked
+            return
         size = file.tell()
         file.truncate(size // 2)
         report.send("writing")

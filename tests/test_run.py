@@ -244,7 +244,7 @@ def test_the_validation_panel_is_fixed_and_apart_from_training_and_test():
 def test_validate_reports_what_fit_measured_and_test_needs_no_checkpoint(mage, fit):
     fit("run")
     during = scalars("run")["val_reward/episode_3"][2]
-    assert f"3 {during:.3f} [" in " ".join(
+    assert f"3 {during:.3f} " in " ".join(
         mage("validate", "--ckpt_path", "run/last.ckpt").out.split()
     )
     assert (
@@ -336,20 +336,20 @@ def test_other_lightning_loggers_and_callbacks_work_unchanged():
     model = MageModule(
         PolicySettings(name="scratch"), RolloutSettings(action=CHOICE, reflection=CHOICE)
     )
-    data = MageData("bandit", groups=1, group_size=2, validation=PanelSettings(tasks=2))
+    data = MageData(toys.Doors(), groups=1, group_size=2, validation=PanelSettings(tasks=2))
     monitor = "val_reward/last_episode"
     saver = ModelCheckpoint("saved", monitor=monitor, mode="max")
     stopper = EarlyStopping(monitor, min_delta=100, patience=1, mode="max")
     trainer = lightning.Trainer(
         max_steps=9,
         devices=1,
-        val_check_interval=1,
+        val_check_interval=2,
         log_every_n_steps=1,
         logger=CSVLogger("logs"),
         callbacks=[saver, stopper, LearningRateMonitor()],
     )
     trainer.fit(model, datamodule=data)
-    assert trainer.global_step == 2 and Path(saver.best_model_path).exists()
+    assert trainer.global_step == 4 and Path(saver.best_model_path).exists()
     assert "reward/episode_3" in next(Path("logs").rglob("metrics.csv")).read_text()
 
 

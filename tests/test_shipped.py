@@ -30,8 +30,12 @@ def one_step(mage, shared, *names):
     model["warm_start"] = {"steps": min(tree["model"].get("warm_start", {}).get("steps", 0), 1)}
     if tree["model"]["policy"]["name"] != "scratch":
         model["policy"] = {"name": save_model("model", "qwen3")}
-    if (env := tree["data"]["env"]["name"]) in DATA:
-        data["env"] = {"path": str(shared(DATA[env]))} | ({"max_turns": 2} if env != "math" else {})
+    env = tree["data"]["env"]["name"]
+    data["env"] = {"max_turns": 2} if env in ("alfworld", "sokoban", "webshop") else {}
+    if env in DATA:
+        data["env"]["path"] = str(shared(DATA[env]))
+    if env == "alfworld":  # a game takes seconds to load
+        data["env"] |= {"path": str(min(shared(DATA[env]).rglob("game.tw-pddl"))), "workers": 1}
     if tree["data"].get("curriculum", {}).get("name") == "questa":
         data["curriculum"] = {"samples": 0, "keep": [0, 1]}
     trainer = {"max_steps": 1, "devices": 1, "strategy": "auto", "default_root_dir": "run"}

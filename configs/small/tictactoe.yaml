@@ -3,8 +3,8 @@ extends: games/tictactoe
 data:
   groups: 16
   group_size: 8
-  validation: {tasks: 512, temperature: 0}
-  test: {tasks: 8192, temperature: 0}
+  validation: {tasks: 256, temperature: 0}
+  test: {tasks: 16384, temperature: 1, top_p: 1, top_k: 0}  # as it plays in training
 model:
   policy:
     name: scratch
@@ -13,7 +13,8 @@ model:
       words: ["Tic-Tac-Toe. Take turns to mark a free cell, named by its number. Three marks in a row, column or diagonal win. X moves first. You are X.\n\n",
               "Tic-Tac-Toe. Take turns to mark a free cell, named by its number. Three marks in a row, column or diagonal win. X moves first. You are O.\n\n",
               "This episode:\n", "won", "lost", "drew",
-              "Note 1: ", "\nNote 2: ", "\nThis episode:\n",
+              "Note 1: won\n", "Note 1: lost\n", "Note 1: drew\n",
+              "Note 2: won\n", "Note 2: lost\n", "Note 2: drew\n", "Note 1: ", "Note 2: ",
               "They: 0\n", "They: 1\n", "They: 2\n", "They: 3\n", "They: 4\n", "They: 5\n", "They: 6\n", "They: 7\n",
               "They: 8\n",
               "\nYou: 0\n", "\nYou: 1\n", "\nYou: 2\n", "\nYou: 3\n", "\nYou: 4\n", "\nYou: 5\n", "\nYou: 6\n",
@@ -34,18 +35,18 @@ model:
     list_actions: false
     misreport_penalty: 20
   memory: reflections
-  objective: differential
+  objective: {name: differential, gamma_episode: 0.9}
   normalizer: {name: local, group_by: [opponent, seat]}
   warm_start: {steps: 60, tasks: 8, lr: 1.0e-3}
   loss:
     entropy: 0
-    uniform_kl: [[0, 0.4], [150, 0.1]]
+    uniform_kl: [[0, 0.3], [240, 0.15]]
     explore: actions
   optimizer:
-    lr: [[0, 3.0e-4], [10, 2.0e-3], [150, 5.0e-4]]
+    lr: [[0, 3.0e-4], [10, 2.0e-3], [160, 2.0e-3], [240, 5.0e-4]]
     betas: [0.9, 0.99]
 run: {checkpoint_every: 50, rollouts_every: 50}
 trainer:
-  max_steps: 150
-  val_check_interval: 25
+  max_steps: 240
+  val_check_interval: 20
   precision: 32-true

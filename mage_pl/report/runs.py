@@ -186,7 +186,7 @@ def _stem(arm: Arm) -> str:
     """What the folders' names share, less their seeds or times."""
     first, *others = (run.folder for run in arm.runs)
     if not others:
-        return first.name
+        return f"{first.parent.name}/{first.name}" if first.name.isdigit() else first.name
     stems = {_SEED_SUFFIX.sub("", folder.name) for folder in (first, *others)}
     if len(stems) > 1:
         return f"{first.name} and {len(others)} more"
