@@ -66,11 +66,18 @@ def test_a_trained_baseline_stacks_on_a_task(mage, shared, task, method):
     assert (turns[-1]["episode"] == 0) == (method in ("grpo", "gigpo"))
 
 
-def test_the_shipped_agent_is_small_and_plays_with_no_training(mage, monkeypatch):
+def test_the_shipped_agent_is_small_and_plays_with_no_training_and_then_no_network(
+    mage, monkeypatch
+):
     """This downloads SmolLM2-135M-Instruct."""
     assert (ROOT / "checkpoints/kuhn.ckpt").stat().st_size < 5e6
     moves = iter(["check", "fold"] * 6)
     monkeypatch.setattr("builtins.input", lambda question: next(moves))
     out = mage("play").out
+    calls = []  # now that it is cached
+    monkeypatch.setattr("socket.socket.send", lambda *args: calls.append(args) or 1 / 0)
+    monkeypatch.setattr("ssl.SSLSocket.send", lambda *args: calls.append(args) or 1 / 0)
+    mage("export", ROOT / "checkpoints/kuhn.ckpt", "adapter")
+    assert not calls
     assert out.count("Your card: ") == 3
     assert "The agent's note 1: They " in out or "The agent's note 1: You " in out

@@ -25,7 +25,8 @@ def export(path: Path, folder: Path, *, merge: bool, trust_remote_code: bool) ->
     checkpoint.restore(saved, settings, policy)
     model = policy.model.merge_and_unload() if settings.lora and merge else policy.model
     with files.new_folder(folder) as partial:
-        model.save_pretrained(partial)
+        # Left to itself, PEFT asks the hub whether the vocabulary has changed.
+        model.save_pretrained(partial, **({"save_embedding_layers": False} if adapter else {}))
         policy.tokenizer.save_pretrained(partial)
     return "a PEFT adapter" if adapter else "a whole model"
 

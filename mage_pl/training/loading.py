@@ -1,14 +1,16 @@
 """Finds a Hugging Face model, and loads it with or without adapters."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import peft
 import torch
+from huggingface_hub import try_to_load_from_cache
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     AutoConfig,
@@ -38,8 +40,8 @@ class Source:
         if settings.name == scratch.NAME:
             model = scratch.model(settings.scratch, self.config)
         else:
-            with _loading(settings) as (name, options):
-                model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, **options)
+            with _loading(settings) as load:
+                model = load(AutoModelForCausalLM, dtype=dtype)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             return _with_adapters(model, settings.lora) if settings.lora else model
@@ -50,11 +52,11 @@ def find(settings: PolicySettings) -> Source:
         tokenizer = scratch.tokenizer(settings.scratch)
         config = scratch.config(settings.scratch, tokenizer)
     else:
-        with _loading(settings) as (name, options):
-            config = AutoConfig.from_pretrained(name, **options)
+        with _loading(settings) as load:
+            config = load(AutoConfig)
             if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING and not settings.trust_remote_code:
                 raise ValueError(f"a {config.model_type} is not a causal language model")
-            tokenizer = AutoTokenizer.from_pretrained(name, **options)
+            tokenizer = load(AutoTokenizer)
             if not tokenizer("a", add_special_tokens=False)["input_ids"]:
                 raise ValueError("it has no tokenizer files")
     if settings.lora and settings.lora.targets:
@@ -67,15 +69,27 @@ def find(settings: PolicySettings) -> Source:
 
 
 @contextmanager
-def _loading(settings: PolicySettings) -> Iterator[tuple[str, dict[str, Any]]]:
+def _loading(settings: PolicySettings) -> Iterator[Callable[..., Any]]:
     name = str(user_path(settings.name)) if settings.name[:1] == "~" else settings.name
     try:
         if name.startswith(("/", ".")) and not Path(name).is_dir():
             raise ValueError("there is no such folder")
-        yield name, {"trust_remote_code": settings.trust_remote_code}
+        yield partial(_pretrained, name=name, trust_remote_code=settings.trust_remote_code)
     except (OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise ConfigError(f"model.policy.name: cannot load the model '{name}': {cause}") from error
+
+
+def _pretrained(auto: Any, name: str, **options: Any) -> Any:
+    """A cached model needs no network: without one, asking the hub takes minutes to fail."""
+    with suppress(OSError, ValueError):  # a download that was cut short, or a folder's name
+        weights = "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin"
+        if any(isinstance(try_to_load_from_cache(name, file), str) for file in weights):
+            local: dict[str, Any] = {"local_files_only": True}
+            if auto is AutoModelForCausalLM:  # its search for an adapter has options of its own
+                local["adapter_kwargs"] = dict(local)
+            return auto.from_pretrained(name, **local, **options)
+    return auto.from_pretrained(name, **options)
 
 
 def _require_layers(model: Any, targets: list[str]) -> None:

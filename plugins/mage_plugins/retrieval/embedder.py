@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from mage_pl.errors import ConfigError, import_extra
@@ -19,8 +20,12 @@ def load(name: str) -> Any:
     """On the CPU, so that it takes no memory from the policy."""
     library = import_extra("sentence_transformers", "embeddings")
     place = str(user_path(name)) if name.startswith("~") else name
+    read = partial(library.SentenceTransformer, place, device="cpu", trust_remote_code=False)
+    with suppress(OSError, ValueError):  # a cached model needs no network
+        local = {"local_files_only": True}
+        return read(**local, model_kwargs={"adapter_kwargs": local})
     try:
-        return library.SentenceTransformer(place, device="cpu", trust_remote_code=False)
+        return read()
     except (OSError, ValueError) as error:
         raise ConfigError(f"cannot load the embedding model '{name}': {error}") from error
 
