@@ -9,6 +9,7 @@ from lightning import Callback, Trainer
 
 from benchmarks import worker
 from mage_pl import cli
+from mage_pl.training.batch import trained_tokens
 from mage_pl.training.tree import TokenTree
 
 
@@ -26,11 +27,10 @@ class Paced(Callback):
         self, trainer: Trainer, pl_module: Any, outputs: Any, *args: Any
     ) -> None:
         seconds, policy = time.perf_counter() - self._start, pl_module.policy
-        replies = [t.reply for g in outputs["groups"] for m in g.members for t in m.turns]
+        turns = [t for g in outputs["groups"] for m in g.members for t in m.turns]
+        replies = [turn.reply for turn in turns]
         # A constrained reply's end is forced, so the peer need not sample it.
-        lengths = [
-            sum(p < 0 for p in r.logprobs) or 1 if r.choices else len(r.ids) for r in replies
-        ]
+        lengths = [trained_tokens([turn]) or 1 for turn in turns]
         tree, sites = TokenTree(), set()
         for reply, length in zip(replies, lengths, strict=True):
             sites |= set(tree.add(reply.prompt_ids + reply.ids[: length - 1])[-length:])

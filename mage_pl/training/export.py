@@ -23,10 +23,12 @@ def export(path: Path, folder: Path, *, merge: bool, trust_remote_code: bool) ->
         raise ConfigError("an adapter of the `scratch` model has no base to load on; pass --merge")
     policy = Policy(loading.find(settings), RolloutSettings(), torch.float32)
     checkpoint.restore(saved, settings, policy)
-    model = policy.model.merge_and_unload() if settings.lora and merge else policy.model
     with files.new_folder(folder) as partial:
-        # Left to itself, PEFT asks the hub whether the vocabulary has changed.
-        model.save_pretrained(partial, **({"save_embedding_layers": False} if adapter else {}))
+        if adapter:
+            policy.save_adapter(partial)
+        else:
+            model = policy.model.merge_and_unload() if settings.lora else policy.model
+            model.save_pretrained(partial)
         policy.tokenizer.save_pretrained(partial)
     return "a PEFT adapter" if adapter else "a whole model"
 
