@@ -205,6 +205,8 @@ class OptimizerSettings:
         epochs: Passes over a step's turns.
         minibatch_turns: Turns in one update; null for all of the step's.
         micro_batch_tokens: Tokens in one forward pass. It sets memory use, not the gradient.
+        reuse_gb: On a CPU, memory for results of sampling that spare the update most of its
+            forward pass. It too sets memory use and speed, not the gradient.
     """
 
     lr: Schedule = 1e-5
@@ -215,10 +217,11 @@ class OptimizerSettings:
     epochs: int = 1
     minibatch_turns: int | None = None
     micro_batch_tokens: int = 1024
+    reuse_gb: float = 1.5
 
     def __post_init__(self) -> None:
         _require_schedules(self, "lr")
-        require_range(self, "weight_decay")
+        require_range(self, "weight_decay", "reuse_gb")
         require_positive(self, "eps", "max_grad_norm", "epochs")
         require_positive(self, "minibatch_turns", "micro_batch_tokens")
         if not all(0 <= beta < 1 for beta in self.betas):

@@ -26,6 +26,7 @@ _LLAMA = _SHAPE | {"intermediate_size": 48, "num_key_value_heads": 2, "head_dim"
 # name: (model type, config, whether a token tree is right for it)
 ARCHITECTURES = {
     "llama": ("llama", _LLAMA | {"attention_dropout": 0.5}, True),
+    "qwen2": ("qwen2", _LLAMA, True),
     "qwen3": ("qwen3", _LLAMA, True),
     "gpt2": ("gpt2", _SHAPE | {"resid_pdrop": 0.5}, True),
     "wide_window": ("mistral", _LLAMA | {"sliding_window": 512}, True),

@@ -10,7 +10,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from mage_pl.training import attention, flex, logits
 from mage_pl.training.batch import pack
-from mage_pl.training.packing import Packed
+from mage_pl.training.cpu.packing import Packed
 from mage_pl.training.tree import TokenTree, visibility
 
 ROWS = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=30).map(tuple), min_size=1)
@@ -112,7 +112,7 @@ def test_a_draw_takes_the_token_at_which_the_running_sum_passes_it(width):
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 def test_packed_layers_hold_the_adapter_and_are_used_only_for_a_while(monkeypatch):
-    monkeypatch.setattr("mage_pl.training.packing._MIN_WEIGHTS", 1)
+    monkeypatch.setattr("mage_pl.training.cpu.packing._MIN_WEIGHTS", 1)
     policy, calls = load_policy(save_model("model"), lora=True), []
     layer, x = policy.base.model.layers[0].self_attn.q_proj, torch.randn(3, 32)
     layer.base_layer.register_forward_hook(lambda *_: calls.append(1))

@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from mage_pl.choices import allowed_after
+from mage_pl.training.cpu import operations
+from mage_pl.training.cpu.layers import Project, plainly
 from mage_pl.training.logits import LogProbs, constrained
 from mage_pl.training.policy import Policy
 from mage_pl.training.tree import Path, TokenTree, visibility
@@ -74,12 +77,17 @@ class MicroBatch:
         if policy.uses_tree:
             everything = range(len(self.tree))
             _, visible = visibility(self._paths, everything)
-            logits = policy.tree_logits(self.tree, everything, policy.whole_tree(visible), nodes)
+            blocks = policy.whole_tree(visible)
+            project: Project = plainly
+            if policy.tape and torch.is_grad_enabled():  # and so not for the reference
+                project = policy.tape.player(self.rows, self._paths, len(self.tree))
+            logits = policy.tree_logits(self.tree, everything, blocks, nodes, project=project)
         else:
             sites = [(self._row_of[node], self.tree.positions[node]) for node in nodes]
             logits = policy.row_logits(self.rows, sites)
         parts = logits.split([len(t.sites) for t in kinds]) if len(kinds) > 1 else [logits]
-        scored = [_score(*pair, temperature) for pair in zip(parts, kinds, strict=True)]
+        free = operations.LogProbs if policy.tape else LogProbs
+        scored = [_score(*pair, temperature, free) for pair in zip(parts, kinds, strict=True)]
         return Scored(*(torch.cat(columns) for columns in zip(*scored, strict=True)))
 
 
@@ -118,14 +126,14 @@ def _constrained_decisions(ids: Tokens, choices: tuple[Tokens, ...]) -> list[tup
     return [(index, allowed) for index, allowed in steps if len(allowed) > 1]
 
 
-def _score(logits: Tensor, targets: _Targets, temperature: float) -> tuple[Tensor, ...]:
+def _score(logits: Tensor, targets: _Targets, temperature: float, free: Any) -> tuple[Tensor, ...]:
     device, allowed = logits.device, [tokens for _, tokens in targets.sites]
     rows = torch.tensor(targets.rows)
     order = rows[:, 0].argsort(stable=True)
     site, column = rows[order].to(device).T.contiguous()
     stored = torch.tensor(targets.stored, dtype=torch.float32)[order].to(device).T
     if not allowed[0]:
-        logprob, entropy = LogProbs.apply(logits, site, column, temperature)
+        logprob, entropy = free.apply(logits, site, column, temperature)
         return logprob, entropy[site], torch.zeros_like(logprob), *stored
     logits, padding = constrained(logits, range(len(allowed)), allowed)
     logprobs, count = torch.log_softmax(logits / temperature, -1), (~padding).sum(-1)

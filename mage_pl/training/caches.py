@@ -9,6 +9,9 @@ import torch
 from torch import Tensor
 from transformers import Cache
 
+from mage_pl.training.attention import Blocks
+from mage_pl.training.cpu.layers import plainly
+from mage_pl.training.cpu.operations import Paths
 from mage_pl.training.policy import Policy
 from mage_pl.training.tree import Path, TokenTree, visibility
 from mage_pl.types import Tokens
@@ -49,12 +52,18 @@ class PrefixCache:
         policy, paths = self._policy, [self._paths[ids] for ids in batch]
         # A sequence that ends on a cached node computes that node again, for its logits.
         queries = sorted({*range(first_new, len(self._tree)), *(path[-1] for path in paths)})
-        keys, visible = visibility(paths, queries)
-        blocks = replace(policy.blocks(visible), gathered=True)
-        self._pool.point(policy.tensor(queries), policy.tensor(keys)[blocks.keys], len(self._tree))
         index = {node: i for i, node in enumerate(queries)}
-        keep = [index[path[-1]] for path in paths]
-        return policy.tree_logits(self._tree, queries, blocks, keep, self._pool)
+        keep, tape, size = [index[path[-1]] for path in paths], policy.tape, len(self._tree)
+        blocks: Blocks | Paths
+        if tape and len(queries) == len(paths):
+            blocks = Paths(sorted(paths, key=lambda path: path[-1]))
+            self._pool.point(policy.tensor(queries), None, size)
+        else:
+            keys, visible = visibility(paths, queries)
+            blocks = replace(policy.blocks(visible), gathered=True)
+            self._pool.point(policy.tensor(queries), policy.tensor(keys)[blocks.keys], size)
+        project = tape.recorder(self._tree, first_new) if tape and not policy.is_snapshot else plainly
+        return policy.tree_logits(self._tree, queries, blocks, keep, self._pool, project)
 
 
 class _Pool(Cache):
@@ -64,7 +73,8 @@ class _Pool(Cache):
         super().__init__(layers=[])
         self._stored: dict[tuple[int, int], Tensor] = {}
 
-    def point(self, write: Tensor, read: Tensor, size: int) -> None:
+    def point(self, write: Tensor, read: Tensor | None, size: int) -> None:
+        """With nothing to `read`, a layer gets the whole store."""
         self._write, self._read, self._size = write, read, size
         self._rows: dict[int, Tensor] = {}
 
@@ -80,7 +90,9 @@ class _Pool(Cache):
             if stored is not None:
                 grown[: len(stored)] = stored
             stored = self._stored[name] = grown
-        stored[self._write] = new[0].transpose(0, 1)
+        stored.index_copy_(0, self._write, new[0].transpose(0, 1))
+        if self._read is None:
+            return stored
         # Whole rows are gathered fastest, so each head of each node is one.
         heads = stored.shape[1]
         if heads not in self._rows:

@@ -1,6 +1,7 @@
 """The LightningModule. One step plays a batch of groups, assigns credit, and updates."""
 
 import logging
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -89,7 +90,8 @@ class MageModule(LightningModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Any]:
         step, timed, updater = self.global_step, metrics.Stopwatch(), self._updater()
-        with timed("rollout"):
+        tape = self.policy.tape
+        with timed("rollout"), tape.recording(self._optimizer.reuse_gb) if tape else nullcontext():
             played, groups = self._play(batch)
         with timed("credit"):
             for group in credit.regroup(groups, self._normalizer):

@@ -21,6 +21,9 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from mage_pl.chat import Chat
 from mage_pl.settings import RolloutSettings
 from mage_pl.training import attention, flex
+from mage_pl.training.cpu import build, operations
+from mage_pl.training.cpu import layers as lean
+from mage_pl.training.cpu.tape import Tape
 from mage_pl.training.loading import Source
 from mage_pl.training.parallel import whole
 from mage_pl.training.tree import TokenTree
@@ -51,9 +54,6 @@ class Policy(nn.Module):
         self.frozen = None
         if reference and not settings.lora:
             self.frozen = copy.deepcopy(self.model).requires_grad_(False)
-        if settings.activation_checkpointing:  # transformers' own switch needs training mode
-            for layer in layers(self.base):
-                layer.forward = partial(_recomputed, layer.forward)
         self.tokenizer = source.tokenizer
         self.chat = Chat(
             self.tokenizer, settings.chat_options, _stop_ids(self.base), rollout.max_prompt_tokens
@@ -67,6 +67,13 @@ class Policy(nn.Module):
             self.context = min(self.context, limit)
         models = filter(None, (self.base, self.frozen))
         self._attends_by_blocks = self.uses_tree and all(map(attention.adopt, models))
+        suits = self._has_adapters and self._attends_by_blocks and lean.suits(self.base)
+        self._tape = Tape(layers(self.base), dtype) if suits else None
+        for layer in layers(self.base):
+            if suits:
+                lean.adopt(layer)
+            if settings.activation_checkpointing:  # transformers' own switch needs training mode
+                layer.forward = partial(_recomputed, layer.forward)
         self._keeps_logits = "logits_to_keep" in inspect.signature(self.base.forward).parameters
         self._as_reference = False
         self._borrowed: dict[str, Tensor] | None = None
@@ -84,6 +91,11 @@ class Policy(nn.Module):
     @property
     def is_snapshot(self) -> bool:
         return self._borrowed is not None
+
+    @property
+    def tape(self) -> Tape | None:
+        """There is one where the layers run on our CPU kernels."""
+        return self._tape if self._tape and build.available(self.device, self.dtype) else None
 
     def train(self, mode: bool = True) -> Self:
         """Stay in evaluation mode: with dropout, the update would not see what was sampled from."""
@@ -130,9 +142,10 @@ class Policy(nn.Module):
         self,
         tree: TokenTree,
         queries: Sequence[int],
-        blocks: attention.Blocks | flex.FlexBlocks,
+        blocks: attention.Blocks | flex.FlexBlocks | operations.Paths,
         keep: Sequence[int],
         cache: Any = None,
+        project: lean.Project = lean.plainly,
     ) -> Tensor:
         """Compute the nodes `queries`, and give the logits of those at the indices `keep`."""
         logits, _ = self.forward(
@@ -141,6 +154,7 @@ class Policy(nn.Module):
             position_ids=self.tensor([[tree.positions[node] for node in queries]]),
             attention_mask=blocks.mask,
             **({"blocks": blocks} if self._attends_by_blocks else {}),
+            **({"project": project} if self.tape else {}),
             **({"cache": cache, "use_cache": True} if cache is not None else {}),
         )
         return logits.squeeze(0)
