@@ -4,6 +4,7 @@ import os
 import shutil
 from collections import Counter
 
+import numpy as np
 import pytest
 import torch
 from models import gradient, load_policy, sampled_turns, save_model, updater
@@ -12,6 +13,7 @@ from transformers.models.llama.modeling_llama import apply_rotary_pos_emb
 
 from mage_pl.training.batch import pack
 from mage_pl.training.cpu import build, operations
+from mage_pl.training.cpu.tree_attention import Paths, Tiles
 from mage_pl.training.loss import imitation_loss
 
 pytestmark = pytest.mark.skipif(
@@ -45,8 +47,8 @@ def agree(ours, plain, inputs, error):
 @PRECISIONS
 @WIDTHS
 def test_norm_rotation_and_gate(dtype, error, width):
-    x, y = (3 * torch.randn(2, 1, 150, 3, width)).to(dtype)
-    weight, angles = torch.randn(width).to(dtype), torch.randn(1, 150, width // 2).repeat(1, 1, 2)
+    x, y = (3 * torch.randn(2, 150, 3, width)).to(dtype)
+    weight, angles = torch.randn(width).to(dtype), torch.randn(150, width // 2).repeat(1, 2)
     turn = angles.cos().to(dtype), angles.sin().to(dtype)
     agree(
         lambda x: operations.Norm.apply(x, weight, 0.1),
@@ -56,11 +58,11 @@ def test_norm_rotation_and_gate(dtype, error, width):
     )
     agree(
         lambda x: operations.Rotate.apply(x, *turn),
-        lambda x: apply_rotary_pos_emb(x, x, *turn, unsqueeze_dim=2)[0],
+        lambda x: apply_rotary_pos_emb(x, x, *turn)[0],
         [x],
         error,
     )
-    x[0, 0, 0, :2] = torch.tensor([-500, 500])
+    x[0, 0, :2] = torch.tensor([-500, 500])
     agree(operations.Gate.apply, lambda x, y: functional.silu(x) * y, [x, y], error)
 
 
@@ -83,17 +85,36 @@ def test_log_probabilities_and_entropy(dtype, error, width):
     assert ours(logits).isnan().nonzero()[:, 0].tolist() == [0, 1, 2, 7]
 
 
+def masked(visible, *inputs):
+    by_head = (x.transpose(0, 1).double() for x in inputs)
+    mixed = functional.scaled_dot_product_attention(*by_head, visible, scale=0.3, enable_gqa=True)
+    return mixed.transpose(0, 1)
+
+
 @PRECISIONS
 @WIDTHS
 def test_attention_along_paths(dtype, error, width):
     paths = [torch.randperm(60)[:length].tolist() for length in (1, 15, 16, 17, 50)]
-    query, cache = torch.randn(1, 6, 5, width).to(dtype), torch.randn(2, 60, 2, width).to(dtype)
+    inputs = torch.randn(5, 6, width).to(dtype), *torch.randn(2, 60, 2, width).to(dtype)
     visible = torch.tensor([[node in path for node in range(60)] for path in paths])
-    plain = functional.scaled_dot_product_attention(
-        query.double(), *cache.transpose(1, 2).double()[:, None], visible, scale=0.3, enable_gqa=True
+    ours = Paths(paths)(*inputs, 0.3).double()
+    torch.testing.assert_close(ours, masked(visible, *inputs), atol=error, rtol=error)
+
+
+@PRECISIONS
+@WIDTHS
+@pytest.mark.parametrize(("queries", "sharing"), [(1, 1), (16, 3), (45, 2), (45, 7)])
+def test_attention_by_tiles(dtype, error, width, queries, sharing):
+    visible = torch.rand(queries, 50) < torch.rand(50) ** 3
+    visible[range(queries), range(queries)] = True
+    tiles = Tiles(np.arange(10, 60), visible.numpy())
+    inputs = torch.randn(queries, 2 * sharing, width), *torch.randn(2, 60, 2, width)
+    agree(
+        lambda *inputs: tiles(*inputs, 0.3),
+        lambda *inputs: masked(functional.pad(visible, (10, 0)), *inputs),
+        [x.to(dtype) for x in inputs],
+        error,
     )
-    ours = operations.Paths(paths).attend(query, *cache, 0.3)
-    torch.testing.assert_close(ours.double(), plain.transpose(1, 2), atol=error, rtol=error)
 
 
 def taped(policy, gigabytes=0.01):

@@ -10,8 +10,11 @@ import torch
 from torch import Tensor
 
 from mage_pl.choices import allowed_after
+from mage_pl.training.attention import Blocks
 from mage_pl.training.cpu import operations
-from mage_pl.training.cpu.layers import Project, plainly
+from mage_pl.training.cpu.layers import Pass, plainly
+from mage_pl.training.cpu.tree_attention import Tiles
+from mage_pl.training.flex import FlexBlocks
 from mage_pl.training.logits import LogProbs, constrained
 from mage_pl.training.policy import Policy
 from mage_pl.training.tree import Path, TokenTree, visibility
@@ -76,12 +79,7 @@ class MicroBatch:
         nodes = [node for targets in kinds for node, _ in targets.sites]
         if policy.uses_tree:
             everything = range(len(self.tree))
-            _, visible = visibility(self._paths, everything)
-            blocks = policy.whole_tree(visible)
-            project: Project = plainly
-            if policy.tape and torch.is_grad_enabled():  # and so not for the reference
-                project = policy.tape.player(self.rows, self._paths, len(self.tree))
-            logits = policy.tree_logits(self.tree, everything, blocks, nodes, project=project)
+            logits = policy.tree_logits(self.tree, everything, self._plan(policy), nodes)
         else:
             sites = [(self._row_of[node], self.tree.positions[node]) for node in nodes]
             logits = policy.row_logits(self.rows, sites)
@@ -89,6 +87,14 @@ class MicroBatch:
         free = operations.LogProbs if policy.tape else LogProbs
         scored = [_score(*pair, temperature, free) for pair in zip(parts, kinds, strict=True)]
         return Scored(*(torch.cat(columns) for columns in zip(*scored, strict=True)))
+
+    def _plan(self, policy: Policy) -> Blocks | FlexBlocks | Pass:
+        keys, visible = visibility(self._paths, range(len(self.tree)))
+        if not (tape := policy.tape):
+            return policy.whole_tree(visible)
+        trains = torch.is_grad_enabled()  # else it may be the reference, with other weights
+        project = tape.player(self.rows, self._paths, len(self.tree)) if trains else plainly
+        return Pass(Tiles(keys, visible), project)
 
 
 def trained_tokens(turns: Sequence[Turn]) -> int:

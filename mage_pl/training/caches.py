@@ -10,8 +10,8 @@ from torch import Tensor
 from transformers import Cache
 
 from mage_pl.training.attention import Blocks
-from mage_pl.training.cpu.layers import plainly
-from mage_pl.training.cpu.operations import Paths
+from mage_pl.training.cpu.layers import Pass, plainly
+from mage_pl.training.cpu.tree_attention import Paths, Tiles
 from mage_pl.training.policy import Policy
 from mage_pl.training.tree import Path, TokenTree, visibility
 from mage_pl.types import Tokens
@@ -53,17 +53,21 @@ class PrefixCache:
         # A sequence that ends on a cached node computes that node again, for its logits.
         queries = sorted({*range(first_new, len(self._tree)), *(path[-1] for path in paths)})
         index = {node: i for i, node in enumerate(queries)}
-        keep, tape, size = [index[path[-1]] for path in paths], policy.tape, len(self._tree)
-        blocks: Blocks | Paths
-        if tape and len(queries) == len(paths):
-            blocks = Paths(sorted(paths, key=lambda path: path[-1]))
-            self._pool.point(policy.tensor(queries), None, size)
+        keep, written = [index[path[-1]] for path in paths], policy.tensor(queries)
+        blocks: Blocks | Pass
+        if tape := policy.tape:
+            self._pool.point(written, len(self._tree))
+            decodes = len(queries) == len(paths)
+            ends = sorted(paths, key=lambda path: path[-1])
+            attend = Paths(ends) if decodes else Tiles(*visibility(paths, queries))
+            own = not policy.is_snapshot
+            project = tape.recorder(self._tree, first_new, len(queries)) if own else plainly
+            blocks = Pass(attend, project, self._pool.store)
         else:
             keys, visible = visibility(paths, queries)
             blocks = replace(policy.blocks(visible), gathered=True)
-            self._pool.point(policy.tensor(queries), policy.tensor(keys)[blocks.keys], size)
-        project = tape.recorder(self._tree, first_new) if tape and not policy.is_snapshot else plainly
-        return policy.tree_logits(self._tree, queries, blocks, keep, self._pool, project)
+            self._pool.point(written, len(self._tree), policy.tensor(keys)[blocks.keys])
+        return policy.tree_logits(self._tree, queries, blocks, keep, self._pool)
 
 
 class _Pool(Cache):
@@ -73,30 +77,35 @@ class _Pool(Cache):
         super().__init__(layers=[])
         self._stored: dict[tuple[int, int], Tensor] = {}
 
-    def point(self, write: Tensor, read: Tensor | None, size: int) -> None:
-        """With nothing to `read`, a layer gets the whole store."""
+    def point(self, write: Tensor, size: int, read: Tensor | None = None) -> None:
         self._write, self._read, self._size = write, read, size
         self._rows: dict[int, Tensor] = {}
+
+    def store(self, keys: Tensor, values: Tensor, layer: int) -> tuple[Tensor, Tensor]:
+        """Takes the new ones and gives all, by node, head and width."""
+        return self._added((layer, 0), keys), self._added((layer, 1), values)
 
     def update(
         self, keys: Tensor, values: Tensor, layer: int, *args: Any, **kwargs: Any
     ) -> tuple[Tensor, Tensor]:
-        return self._exchange((layer, 0), keys), self._exchange((layer, 1), values)
+        keys, values = self.store(keys[0].transpose(0, 1), values[0].transpose(0, 1), layer)
+        return self._gathered(keys), self._gathered(values)
 
-    def _exchange(self, name: tuple[int, int], new: Tensor) -> Tensor:
+    def _added(self, name: tuple[int, int], new: Tensor) -> Tensor:
         stored = self._stored.get(name)
         if stored is None or len(stored) < self._size:
-            grown = new.new_empty(self._size * 3 // 2, new.shape[1], new.shape[3])
+            grown = new.new_empty(self._size * 3 // 2, *new.shape[1:])
             if stored is not None:
                 grown[: len(stored)] = stored
             stored = self._stored[name] = grown
-        stored.index_copy_(0, self._write, new[0].transpose(0, 1))
-        if self._read is None:
-            return stored
-        # Whole rows are gathered fastest, so each head of each node is one.
+        return stored.index_copy_(0, self._write, new)
+
+    def _gathered(self, stored: Tensor) -> Tensor:
+        """Whole rows are gathered fastest, so each head of each node is one."""
+        assert self._read is not None
         heads = stored.shape[1]
         if heads not in self._rows:
-            heads_of = torch.arange(heads, device=new.device)[:, None]
+            heads_of = torch.arange(heads, device=stored.device)[:, None]
             self._rows[heads] = (self._read * heads + heads_of).flatten()
         gathered = stored.flatten(0, 1).index_select(0, self._rows[heads])
         return gathered.view(1, heads, -1, stored.shape[2])

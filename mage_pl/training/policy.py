@@ -21,7 +21,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from mage_pl.chat import Chat
 from mage_pl.settings import RolloutSettings
 from mage_pl.training import attention, flex
-from mage_pl.training.cpu import build, operations
+from mage_pl.training.cpu import build
 from mage_pl.training.cpu import layers as lean
 from mage_pl.training.cpu.tape import Tape
 from mage_pl.training.loading import Source
@@ -142,10 +142,9 @@ class Policy(nn.Module):
         self,
         tree: TokenTree,
         queries: Sequence[int],
-        blocks: attention.Blocks | flex.FlexBlocks | operations.Paths,
+        blocks: attention.Blocks | flex.FlexBlocks | lean.Pass,
         keep: Sequence[int],
         cache: Any = None,
-        project: lean.Project = lean.plainly,
     ) -> Tensor:
         """Compute the nodes `queries`, and give the logits of those at the indices `keep`."""
         logits, _ = self.forward(
@@ -154,7 +153,6 @@ class Policy(nn.Module):
             position_ids=self.tensor([[tree.positions[node] for node in queries]]),
             attention_mask=blocks.mask,
             **({"blocks": blocks} if self._attends_by_blocks else {}),
-            **({"project": project} if self.tape else {}),
             **({"cache": cache, "use_cache": True} if cache is not None else {}),
         )
         return logits.squeeze(0)

@@ -1,4 +1,4 @@
-"""Compiles kernels.cpp for this CPU, which takes about a second, and calls into it."""
+"""Compiles the kernels for this CPU, which takes a few seconds, and calls them."""
 
 import ctypes
 import logging
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 log = logging.getLogger(__name__)
-_SOURCE = Path(__file__).with_name("kernels.cpp")
+_SOURCES = [Path(__file__).with_name(name) for name in ("kernels.cpp", "attention.cpp")]
 _TYPES = {torch.float32: "float", torch.bfloat16: "Bf16"}
 _FLAGS = ("-std=c++17", "-O3", "-march=native", "-fopenmp", "-shared", "-fPIC", "-Wno-psabi")
 
@@ -40,7 +40,7 @@ def _library(dtype: torch.dtype) -> ctypes.CDLL | None:
     try:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             built = os.path.join(folder, "kernels.so")
-            command = [compiler, *_FLAGS, f"-DT={_TYPES[dtype]}", str(_SOURCE), "-o", built]
+            command: list[str | Path] = [compiler, *_FLAGS, f"-DT={_TYPES[dtype]}", *_SOURCES, "-o", built]
             subprocess.run(command, check=True, capture_output=True, timeout=300)
             return ctypes.CDLL(built)
     except (OSError, subprocess.SubprocessError) as error:

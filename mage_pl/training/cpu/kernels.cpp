@@ -1,16 +1,9 @@
 // One pass over memory for what takes torch several. operations.py says what each computes.
 // It is compiled with T defined as float or Bf16. All tensors are contiguous.
-#include <algorithm>
 #include <cmath>
 #include <vector>
 
 #include "vectors.h"
-
-#define PRAGMA(text) _Pragma(#text)
-#define FOR_ROWS(row, rows, work) \
-  PRAGMA(omp parallel for if ((rows) * (work) > 16384)) for (long row = 0; row < (rows); row++)
-#define FOR_LANES(at, left, count) \
-  for (long at = 0, left = (count); left > 0; at += LANES, left -= LANES)
 
 static float inverse_rms(const T* x, long width, float eps) {
   Vec squares = {};
@@ -19,18 +12,6 @@ static float inverse_rms(const T* x, long width, float eps) {
 }
 
 static Vec sigmoid(Vec x) { return 1 / (1 + exponential(limited(-x))); }
-
-// The cache's rows for the next sixteen nodes of a path; the last node fills any spare place.
-static void fetch(Vec* to, const T* cache, const long* nodes, long count, long stride, long width) {
-  for (long lane = 0; lane < LANES; lane++) {
-    const T* row = cache + nodes[std::min(lane, count - 1)] * stride;
-    const T* ahead = cache + nodes[std::min(lane + LANES, count - 1)] * stride;
-    FOR_LANES(at, left, width) {
-      __builtin_prefetch(ahead + at);
-      to[at + lane] = load(row + at, left);
-    }
-  }
-}
 
 extern "C" {
 
@@ -88,54 +69,6 @@ void gate_backward(T* of_gates, T* of_values, const T* grad, const T* gates, con
     Vec x = load(gates + at, left), open = sigmoid(x), passed = load(grad + at, left) * open;
     store(of_gates + at, passed * (1 + x * (1 - open)) * load(values + at, left), left);
     store(of_values + at, passed * x, left);
-  }
-}
-
-void attend(T* out, const T* queries, const T* keys, const T* values, const long* bounds,
-            const long* nodes, long rows, long heads, long sharing, long width, double scale) {
-#pragma omp parallel for schedule(dynamic, heads)
-  for (long task = 0; task < rows * heads; task++) {
-    long row = task / heads, length = bounds[row + 1] - bounds[row], column = task % heads * width;
-    long parts = vectors(width), blocks = vectors(length);
-    const long* path = nodes + bounds[row];
-    std::vector<Vec> space((2 * sharing + LANES) * parts + sharing * blocks);
-    Vec *query = space.data(), *mixed = query + sharing * parts, *fetched = mixed + sharing * parts;
-    Vec* weights = fetched + LANES * parts;
-
-    for (long head = 0; head < sharing; head++) FOR_LANES(at, left, width)
-      query[head * parts + at / LANES] =
-          load(queries + (task * sharing + head) * width + at, left) * (float)scale;
-    FOR_LANES(at, left, length) {
-      fetch(fetched, keys + column, path + at, left, heads * width, width);
-      for (long head = 0; head < sharing; head++) {
-        Vec products[LANES] = {};
-        for (long part = 0; part < parts; part++)
-          for (long lane = 0; lane < LANES; lane++)
-            products[lane] += query[head * parts + part] * fetched[part * LANES + lane];
-        weights[head * blocks + at / LANES] = padded(sums(products), left, -INFINITY);
-      }
-    }
-    for (Vec* own = weights; own < weights + sharing * blocks; own += blocks) {
-      Vec tops = own[0], totals = {};
-      for (long i = 1; i < blocks; i++) tops = larger(tops, own[i]);
-      float top = largest(tops);
-      for (long i = 0; i < blocks; i++) totals += own[i] = exponential(limited(own[i] - top));
-      float share = 1 / sum(totals);
-      for (long i = 0; i < blocks; i++) own[i] *= share;
-    }
-    FOR_LANES(at, left, length) {
-      fetch(fetched, values + column, path + at, left, heads * width, width);
-      for (long head = 0; head < sharing; head++)
-        for (long part = 0; part < parts; part++) {
-          const float* weight = (const float*)(weights + head * blocks) + at;
-          Vec total = {};
-          for (long lane = 0; lane < LANES; lane++)
-            total += weight[lane] * fetched[part * LANES + lane];
-          mixed[head * parts + part] += total;
-        }
-    }
-    for (long head = 0; head < sharing; head++) FOR_LANES(at, left, width)
-      store(out + (task * sharing + head) * width + at, mixed[head * parts + at / LANES], left);
   }
 }
 

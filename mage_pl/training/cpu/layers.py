@@ -4,12 +4,15 @@ All its weights but the adapters must be frozen.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from mage_pl.training.cpu.operations import Gate, Norm, Rotate
+from mage_pl.training.cpu.tree_attention import Paths, Tiles
 
 Project = Callable[[Any, Tensor], Tensor]  # what a linear layer makes of an input
 _FAMILY = {
@@ -24,38 +27,45 @@ def suits(model: Any) -> bool:
     return ours and bool(config.hidden_size >= _MIN_WIDTH)
 
 
+@dataclass(frozen=True)
+class Pass:
+    """How the layers compute one pass. `store` takes a layer's keys and values, and gives all."""
+
+    attend: Paths | Tiles
+    project: Project
+    store: Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]] | None = None
+    mask = torch.zeros(1, 1, 1, 1)  # so that transformers makes none
+
+
 def adopt(layer: Any) -> None:
-    """The layer stays as it was, but for a pass that is given `project`."""
+    """The layer stays as it was, unless its `blocks` are a `Pass`."""
     layer.forward = partial(_forward, layer, layer.forward)
 
 
-def plainly(linear: Any, x: Tensor) -> Tensor:
-    projected: Tensor = linear(x)
-    return projected
+def plainly(linear: Any, x: Tensor) -> Any:
+    return linear(x)
 
 
-def _forward(
-    layer: Any, usual: Callable[..., Any], hidden: Tensor, project: Project | None = None, **given: Any
-) -> Any:
-    if project is None:
+def _forward(layer: Any, usual: Callable[..., Any], hidden: Tensor, **given: Any) -> Any:
+    if not isinstance(plan := given.get("blocks"), Pass):
         return usual(hidden, **given)
-    attention, mlp = layer.self_attn, layer.mlp
-    x, shape = _norm(layer.input_layernorm, hidden), (*hidden.shape[:2], -1, attention.head_dim)
+    attention, mlp, project, hidden = layer.self_attn, layer.mlp, plan.project, hidden.squeeze(0)
+    x, shape = _norm(layer.input_layernorm, hidden), (len(hidden), -1, attention.head_dim)
     query = project(attention.q_proj, x).view(shape)
     key = project(attention.k_proj, x).view(shape)
-    value = project(attention.v_proj, x).view(shape).transpose(1, 2)
-    if hasattr(attention, "q_norm"):
+    value = project(attention.v_proj, x).view(shape)
+    if "q_norm" in attention._modules:
         query, key = _norm(attention.q_norm, query), _norm(attention.k_norm, key)
-    query = Rotate.apply(query, *given["position_embeddings"]).transpose(1, 2)
-    key = Rotate.apply(key, *given["position_embeddings"]).transpose(1, 2)
-    if (cache := given.get("cache")) is not None:
-        key, value = cache.update(key, value, attention.layer_idx)
-    mixed = given["blocks"].attend(query, key, value, attention.scaling)
-    hidden = hidden + project(attention.o_proj, mixed.flatten(2))
+    query = Rotate.run(query, *given["position_embeddings"])
+    key = Rotate.run(key, *given["position_embeddings"])
+    if plan.store:
+        key, value = plan.store(key, value, attention.layer_idx)
+    mixed = plan.attend(query, key, value, attention.scaling)
+    hidden = hidden + project(attention.o_proj, mixed.flatten(1))
     x = _norm(layer.post_attention_layernorm, hidden)
-    gated = Gate.apply(project(mlp.gate_proj, x), project(mlp.up_proj, x))
-    return hidden + project(mlp.down_proj, gated)
+    gated = Gate.run(project(mlp.gate_proj, x), project(mlp.up_proj, x))
+    return (hidden + project(mlp.down_proj, gated)).unsqueeze(0)
 
 
-def _norm(norm: Any, x: Tensor) -> Any:
-    return Norm.apply(x, norm.weight, norm.variance_epsilon)
+def _norm(norm: Any, x: Tensor) -> Tensor:
+    return Norm.run(x, norm.weight, norm.variance_epsilon)

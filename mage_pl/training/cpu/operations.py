@@ -1,19 +1,30 @@
 """The kernels as torch operations, with their gradients. Ask `build.available` first."""
 
-from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import Function
 
 from mage_pl.training.cpu.build import call
-from mage_pl.training.tree import Path
 
 
-class Norm(Function):
+class _Unrecorded:
+    """The context of an operation that needs no gradient."""
+
+    def save_for_backward(self, *tensors: Tensor) -> None: ...
+
+
+class _Operation(Function):
+    @classmethod
+    def run(cls, *inputs: Any) -> Tensor:
+        """As `apply`, whose bookkeeping would take longer than a kernel does in decoding."""
+        recorded = torch.is_grad_enabled()
+        out: Tensor = cls.apply(*inputs) if recorded else cls.forward(_Unrecorded(), *inputs)
+        return out
+
+
+class Norm(_Operation):
     """RMS normalization over the last dimension, times a frozen weight."""
 
     @staticmethod
@@ -32,8 +43,8 @@ class Norm(Function):
         return out, None, None
 
 
-class Rotate(Function):
-    """Rotary positions, for one row of (position, head, width). The halves of a head pair up."""
+class Rotate(_Operation):
+    """Rotary positions, by position, head and width. The halves of a head pair up."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, cosines: Tensor, sines: Tensor) -> Tensor:
@@ -47,11 +58,11 @@ class Rotate(Function):
 
 def _rotated(x: Tensor, angles: tuple[Tensor, Tensor], direction: float) -> Tensor:
     out = x.new_empty(x.shape)
-    call("rotate", x.dtype, out, x.contiguous(), *angles, *x.shape[1:], direction)
+    call("rotate", x.dtype, out, x.contiguous(), *angles, *x.shape, direction)
     return out
 
 
-class Gate(Function):
+class Gate(_Operation):
     """`silu(gates) * values`."""
 
     @staticmethod
@@ -91,21 +102,3 @@ class LogProbs(Function):
         given = summary, of_entropy.contiguous(), of_picked.contiguous(), bounds, columns
         call("summarize_backward", out.dtype, out, logits, *given, *logits.shape, ctx.scale)
         return out, None, None, None
-
-
-class Paths:
-    """Attention for one query at the end of each path. It reads the cache in place."""
-
-    mask = torch.zeros(1, 1, 1, 1)  # so that transformers makes none
-
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self._bounds = torch.tensor([0, *map(len, paths)]).cumsum(0)
-        self._nodes = torch.from_numpy(np.fromiter(chain.from_iterable(paths), np.int64))
-
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        """`key` and `value` are the whole cache, by node, head and width."""
-        query = query.transpose(1, 2).to(key.dtype).contiguous()
-        out, (_, rows, heads, width), shared = torch.empty_like(query), query.shape, key.shape[1]
-        sizes = rows, shared, heads // shared, width
-        call("attend", key.dtype, out, query, key, value, self._bounds, self._nodes, *sizes, scale)
-        return out

@@ -37,7 +37,7 @@ class Tape:
         room = int(gigabytes * 1e9 / (width * self._dtype.itemsize))
         if room != self._room:  # memory is taken only as rows are written
             self._outputs = {
-                linear: torch.empty(1, room, linear.out_features, dtype=self._dtype)
+                linear: torch.empty(room, linear.out_features, dtype=self._dtype)
                 for linear in self._linears
             }
         self._room, self._recording, self._tree = room, True, None
@@ -49,17 +49,17 @@ class Tape:
     def erase(self) -> None:
         self._tree = None
 
-    def recorder(self, tree: TokenTree, first: int) -> Project:
+    def recorder(self, tree: TokenTree, first: int, queries: int) -> Project:
         """For a pass whose last queries are the nodes from `first` on."""
         if self._recording and self._tree is None and not first:
             self._tree = tree
-        new, count = len(tree) - first, min(len(tree), self._room) - first
+        skipped, count = queries - (len(tree) - first), min(len(tree), self._room) - first
         if tree is not self._tree or count <= 0:
             return plainly
 
         def record(linear: Any, x: Tensor) -> Tensor:
             output: Tensor = linear(x)
-            self._outputs[linear].narrow(1, first, count).copy_(output.narrow(1, -new, count))
+            self._outputs[linear][first : first + count] = output[skipped : skipped + count]
             return output
 
         return record
@@ -78,15 +78,15 @@ class Tape:
 
         def play(linear: Any, x: Tensor) -> Any:
             with torch.no_grad():
-                output = self._outputs[linear][0].index_select(0, known)
+                output = self._outputs[linear].index_select(0, known)
                 if len(lacking):
-                    output[lacking] = linear(x[0].index_select(0, lacking))
+                    output[lacking] = linear(x.index_select(0, lacking))
             adapter: tuple[Any, ...] = None, None, 0.0
             if isinstance(linear, lora.Linear):
                 (name,) = linear.active_adapters
                 down, up = linear.lora_A[name].weight, linear.lora_B[name].weight
                 adapter = down, up, linear.scaling[name]
-            return _Known.apply(output, x.squeeze(0), linear.weight, *adapter).unsqueeze(0)
+            return _Known.apply(output, x, linear.weight, *adapter)
 
         return play
 

@@ -1,16 +1,25 @@
-// Sixteen floats at a time, in GCC's portable vectors, read from float32 or bfloat16.
+// GCC's portable vectors of floats, as wide as the CPU has them, read from float32 or bfloat16.
 #include <cstdint>
 #include <cstring>
 #include <initializer_list>
+#include <utility>
 
-constexpr long LANES = 16;
+#if defined(__AVX512F__)
+constexpr int LANES = 16;
+#elif defined(__AVX2__)
+constexpr int LANES = 8;
+#else
+constexpr int LANES = 4;
+#endif
 using Bf16 = uint16_t;
-using Vec = float __attribute__((vector_size(64)));
-using Ints = int32_t __attribute__((vector_size(64)));
-using Bits = uint32_t __attribute__((vector_size(64)));
-using Halves = uint16_t __attribute__((vector_size(32)));
+using Vec = float __attribute__((vector_size(4 * LANES)));
+using Ints = int32_t __attribute__((vector_size(4 * LANES)));
+using Bits = uint32_t __attribute__((vector_size(4 * LANES)));
+using Halves = uint16_t __attribute__((vector_size(2 * LANES)));
 
-constexpr Ints LANE = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+template <int... N>
+constexpr Ints numbered(std::integer_sequence<int, N...>) { return Ints{N...}; }
+constexpr Ints LANE = numbered(std::make_integer_sequence<int, LANES>());
 
 inline long vectors(long count) { return (count + LANES - 1) / LANES; }
 
@@ -40,7 +49,14 @@ inline void write(Item* to, V values, long left) {
 inline Vec load(const float* from, long left) { return read<Vec>(from, left); }
 
 inline Vec load(const Bf16* from, long left) {
-  return (Vec)(__builtin_convertvector(read<Halves>(from, left), Bits) << 16);
+  Halves halves = read<Halves>(from, left);
+#if defined(__AVX512F__)  // GCC would convert it in two pieces
+  Bits bits;
+  asm("vpmovzxwd %1, %0" : "=v"(bits) : "vm"(halves));
+#else
+  Bits bits = __builtin_convertvector(halves, Bits);
+#endif
+  return (Vec)(bits << 16);
 }
 
 inline void store(float* to, Vec values, long left) { write(to, values, left); }
@@ -55,20 +71,22 @@ inline Vec padded(Vec values, long left, float filler) {
 }
 
 inline float sum(Vec values) {
-  for (int step : {8, 4, 2, 1}) values += __builtin_shuffle(values, LANE ^ step);
+  for (int step = LANES / 2; step; step /= 2) values += __builtin_shuffle(values, LANE ^ step);
   return values[0];
 }
 
 inline Vec larger(Vec one, Vec other) { return one < other ? other : one; }
 
 inline float largest(Vec values) {
-  for (int step : {8, 4, 2, 1}) values = larger(values, __builtin_shuffle(values, LANE ^ step));
+  for (int step = LANES / 2; step; step /= 2)
+    values = larger(values, __builtin_shuffle(values, LANE ^ step));
   return values[0];
 }
 
-// Each lane is the sum of one of the sixteen vectors, which are overwritten.
+// Each lane is the sum of one of LANES vectors, which are overwritten.
 inline Vec sums(Vec* parts) {
-  for (int count : {8, 4, 2, 1})
+#pragma GCC unroll 4
+  for (int count = LANES / 2; count; count /= 2)
     for (int i = 0; i < count; i++)
       parts[i] = __builtin_shuffle(parts[2 * i], parts[2 * i + 1], LANE * 2) +
                  __builtin_shuffle(parts[2 * i], parts[2 * i + 1], LANE * 2 + 1);
@@ -88,3 +106,9 @@ inline Vec exponential(Vec x) {
   for (float term : {1.f / 24, 1.f / 6, 0.5f, 1.f, 1.f}) series = series * r + term;
   return series * (Vec)(((Bits)shifted + 127) << 23);
 }
+
+#define PRAGMA(text) _Pragma(#text)
+#define FOR_ROWS(row, rows, work) \
+  PRAGMA(omp parallel for if ((rows) * (work) > 16384)) for (long row = 0; row < (rows); row++)
+#define FOR_LANES(at, left, count) \
+  for (long at = 0, left = (count); left > 0; at += LANES, left -= LANES)

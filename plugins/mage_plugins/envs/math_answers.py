@@ -15,6 +15,7 @@ _TEXT = re.compile(r"\\(?:text|texttt|textbf|mathrm)\{([^{}]*)\}")
 _UNIT = re.compile(r"(?<=\d) +[a-z]{4,}(?: [a-z]+)?$")  # math-verify knows it only in \text{}
 _ANNOUNCED = r"\\boxed|\\fbox|^####[^\n]*\s*\Z|\banswer is\b"
 _RELATIVE_TOLERANCE = 1e-4
+_WORD, _WORDS_OF_TALK = re.compile(r"(?<!\S)[A-Za-z]{2,}(?=[\s,.])"), 8
 
 
 def final_answer(reply: str, *, lenient: bool = False) -> str | None:
@@ -45,6 +46,13 @@ def before_answer(solution: str, answer: str) -> str:
 
 def same_text(gold: str, given: str) -> bool:
     return _words(gold) == _words(given)
+
+
+def is_talk(gold: str, given: str) -> bool:
+    """Sentences that lack a whole-number answer. The LaTeX grammar is slow to say they are wrong."""
+    digits = gold.replace(",", "").lstrip("0")
+    lacks = digits.isdecimal() and digits not in re.sub(r"[\s,{}\\!]", "", given)
+    return lacks and len(_WORD.findall(given)) >= _WORDS_OF_TALK
 
 
 def load() -> None:

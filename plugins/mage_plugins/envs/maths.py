@@ -85,9 +85,7 @@ class Math(Environment):
         answer = math_answers.final_answer(reply, lenient=self.lenient)
         if answer is None:
             return Outcome("You gave no final answer.", 0.0, False, "wrong", invalid=True)
-        right = math_answers.same_text(problem.answer, answer) or bool(
-            _call(math_answers.equivalent, problem.answer, answer, self.lenient, self.check_seconds)
-        )
+        right = math_answers.same_text(problem.answer, answer) or self._equal(problem.answer, answer)
         note = "right" if right else "wrong"
         return Outcome(f"Your answer is {note}.", float(right), right, note)
 
@@ -97,6 +95,11 @@ class Math(Environment):
     def secrets(self, task: Task, start: Chance) -> Sequence[str]:
         texts = self.expert(task, ()), self._problem(task).solution
         return [text for text in texts if text and not task.hint]
+
+    def _equal(self, gold: str, given: str) -> bool:
+        if math_answers.is_talk(gold, given):
+            return False
+        return bool(_call(math_answers.equivalent, gold, given, self.lenient, self.check_seconds))
 
     @cached_property
     def _splits(self) -> problems.Splits:
