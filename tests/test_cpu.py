@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections import Counter
+from functools import cache
 
 import numpy as np
 import pytest
@@ -134,7 +135,9 @@ def test_replies_and_gradients_are_those_of_padded_rows(name, gigabytes, again):
     for turn, other in zip(turns, expected, strict=True):
         assert turn.reply.ids == other.reply.ids
         assert turn.reply.logprobs == pytest.approx(other.reply.logprobs, abs=2e-4)
-    torch.testing.assert_close(gradient(fast, turns, 45), gradient(rows, turns), atol=2e-5, rtol=1e-4)
+    torch.testing.assert_close(
+        gradient(fast, turns, 45), gradient(rows, turns), atol=2e-5, rtol=1e-4
+    )
 
 
 def test_bfloat16_from_the_tape_stays_near_float32():
@@ -166,6 +169,18 @@ def test_a_snapshot_leaves_nothing_on_the_tape():
         theirs, turns = sampled_turns(other), sampled_turns(policy)
     assert theirs != turns
     torch.testing.assert_close(gradient(policy, turns), gradient(rows, turns), atol=2e-5, rtol=1e-4)
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="names x86 instructions")
+@pytest.mark.parametrize("lacking", ["-mno-avx512f", "-mno-avx2"])
+def test_cpus_with_narrower_vectors_agree_too(monkeypatch, lacking):
+    monkeypatch.setattr(build, "_FLAGS", (*build._FLAGS, lacking))
+    monkeypatch.setattr(build, "_library", cache(build._library.__wrapped__))
+    case = torch.bfloat16, 0.02, 70
+    test_norm_rotation_and_gate(*case)
+    test_log_probabilities_and_entropy(*case)
+    test_attention_along_paths(*case)
+    test_attention_by_tiles(*case, 45, 7)
 
 
 @pytest.mark.parametrize("setting", [("CXX", "no-such-compiler"), ("MAGE_KERNELS", "0")])

@@ -115,6 +115,14 @@ def test_marking(gold, reply, strict, lenient):
     assert (right(one(gold), reply), right(one(gold, lenient=True), reply)) == (strict, lenient)
 
 
+def test_talk_that_lacks_the_answer_is_wrong_without_being_parsed(monkeypatch):
+    talk, asked = "To solve this problem, we need to add up all of the 16 eggs", []
+    monkeypatch.setattr("mage_plugins.envs.maths._call", lambda *call: asked.append(call[2]))
+    kept = [f"{talk} = 1,800", "9 * 200", r"\frac{3600}{2} \text{ of the eggs}"]
+    assert not any(right(one("1800"), reply) for reply in [talk, *kept])
+    assert asked == kept
+
+
 def test_formats_that_pass_on_just_the_answer():
     assert right(one(r"\frac12"), "Half. <action>$1/2$</action>", "tagged")
     assert right(one(r"\text{Evelyn}"), r"\boxed{\text{Evelyn}}", "boxed")

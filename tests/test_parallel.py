@@ -40,6 +40,7 @@ CASES = {
         "after_bet: [0, 0, 0], after_pass_bet: [0, 0, 0]}}]",
     ],
 }
+WIDE = ["--model.policy.scratch.width=256", "--trainer.max_steps=2"]  # it uses the CPU kernels
 LAYOUTS = [(strategy, ranks) for strategy in ("ddp", "fsdp") for ranks in (2, 3)]
 
 
@@ -98,6 +99,7 @@ def runs(tmp_path_factory):
         tied = [f"--model.policy.name={save_model('gpt2', 'gpt2')}", "--data.groups=2"]
         assert cli.main(fit("full", "tied-one", *tied)) == 0
         assert cli.main(fit("full", "moved", "--trainer.max_steps=1")) == 0
+        assert cli.main(fit("lora", "wide-rows", *WIDE, "--model.policy.token_tree=false")) == 0
         for ranks, (nodes, devices) in {2: (2, 1), 3: (1, 3)}.items():
             jobs = [
                 fit("full", "moved", *over("fsdp", devices, nodes), f"--trainer.max_steps={ranks}")
@@ -120,6 +122,7 @@ def runs(tmp_path_factory):
                 layout = over("fsdp", devices, nodes)
                 jobs += [fit("full", "halves", *layout, f"--trainer.max_steps={n}") for n in (2, 3)]
                 jobs.append(fit("full", "tied", *layout, *tied))
+                jobs.append(fit("lora", "wide", *layout, *WIDE))
                 jobs.append(fit("lora", "mixed", *layout, "--trainer.precision=bf16-mixed"))
                 jobs.append(
                     fit(
@@ -154,11 +157,10 @@ def test_ranks_play_and_learn_as_one_does(runs, case, strategy, ranks):
     assert beliefs == [beliefs[-1]] * (ranks + 1)
 
 
-def test_a_model_with_tied_embeddings_shards_too(runs):
-    assert read_rollouts(runs / "tied") == read_rollouts(runs / "tied-one")
-    torch.testing.assert_close(
-        weights(runs / "tied"), weights(runs / "tied-one"), atol=1e-4, rtol=0
-    )
+@pytest.mark.parametrize(("sharded", "one"), [("tied", "tied-one"), ("wide", "wide-rows")])
+def test_tied_embeddings_and_the_cpu_kernels_shard_too(runs, sharded, one):
+    assert read_rollouts(runs / sharded) == read_rollouts(runs / one)
+    torch.testing.assert_close(weights(runs / sharded), weights(runs / one), atol=1e-4, rtol=0)
 
 
 def test_those_runs_are_the_hard_cases(runs):

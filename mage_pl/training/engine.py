@@ -10,8 +10,8 @@ from mage_pl.chance import uniform
 from mage_pl.choices import allowed_after
 from mage_pl.errors import ConfigError
 from mage_pl.training.caches import PrefixCache, RowCache
-from mage_pl.training.logits import constrained, draw
 from mage_pl.training.cpu.packing import Packed
+from mage_pl.training.logits import constrained, draw
 from mage_pl.training.policy import Policy
 from mage_pl.types import Completion, Request, Tokens
 

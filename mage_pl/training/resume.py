@@ -27,6 +27,7 @@ _MAY_CHANGE = (
     "trainer.num_nodes",
     "trainer.strategy",
     "model.optimizer.micro_batch_tokens",
+    "model.optimizer.reuse_gb",
     "model.policy.activation_checkpointing",
     "model.sampler.url",
     "data.panels",

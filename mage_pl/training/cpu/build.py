@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 log = logging.getLogger(__name__)
-_SOURCES = [Path(__file__).with_name(name) for name in ("kernels.cpp", "attention.cpp")]
+_SOURCES = [str(Path(__file__).with_name(name)) for name in ("kernels.cpp", "attention.cpp")]
 _TYPES = {torch.float32: "float", torch.bfloat16: "Bf16"}
 _FLAGS = ("-std=c++17", "-O3", "-march=native", "-fopenmp", "-shared", "-fPIC", "-Wno-psabi")
 
@@ -30,7 +30,9 @@ def call(name: str, dtype: torch.dtype, *arguments: Tensor | int | float) -> Non
 def _for_c(value: Tensor | int | float) -> object:
     if type(value) is int:
         return ctypes.c_long(value)
-    return ctypes.c_void_p(value.data_ptr()) if isinstance(value, Tensor) else ctypes.c_double(value)
+    if isinstance(value, Tensor):
+        return ctypes.c_void_p(value.data_ptr())
+    return ctypes.c_double(value)
 
 
 @cache
@@ -40,7 +42,7 @@ def _library(dtype: torch.dtype) -> ctypes.CDLL | None:
     try:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             built = os.path.join(folder, "kernels.so")
-            command: list[str | Path] = [compiler, *_FLAGS, f"-DT={_TYPES[dtype]}", *_SOURCES, "-o", built]
+            command = [compiler, *_FLAGS, f"-DT={_TYPES[dtype]}", *_SOURCES, "-o", built]
             subprocess.run(command, check=True, capture_output=True, timeout=300)
             return ctypes.CDLL(built)
     except (OSError, subprocess.SubprocessError) as error:

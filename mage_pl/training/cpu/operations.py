@@ -96,9 +96,12 @@ class LogProbs(Function):
         return picked, entropy.clone()
 
     @staticmethod
-    def backward(ctx: Any, of_picked: Tensor, of_entropy: Tensor) -> tuple[Tensor, None, None, None]:
+    def backward(
+        ctx: Any, of_picked: Tensor, of_entropy: Tensor
+    ) -> tuple[Tensor, None, None, None]:
         logits, summary, rows, columns = ctx.saved_tensors
-        out, bounds = torch.empty_like(logits), torch.searchsorted(rows, torch.arange(len(logits) + 1))
+        out = torch.empty_like(logits)
+        bounds = torch.searchsorted(rows, torch.arange(len(logits) + 1))
         given = summary, of_entropy.contiguous(), of_picked.contiguous(), bounds, columns
         call("summarize_backward", out.dtype, out, logits, *given, *logits.shape, ctx.scale)
         return out, None, None, None

@@ -49,7 +49,7 @@ def same_text(gold: str, given: str) -> bool:
 
 
 def is_talk(gold: str, given: str) -> bool:
-    """Sentences that lack a whole-number answer. The LaTeX grammar is slow to say they are wrong."""
+    """Sentences that lack a whole-number answer. The LaTeX grammar is slow to refuse them."""
     digits = gold.replace(",", "").lstrip("0")
     lacks = digits.isdecimal() and digits not in re.sub(r"[\s,{}\\!]", "", given)
     return lacks and len(_WORD.findall(given)) >= _WORDS_OF_TALK

@@ -85,7 +85,9 @@ class Math(Environment):
         answer = math_answers.final_answer(reply, lenient=self.lenient)
         if answer is None:
             return Outcome("You gave no final answer.", 0.0, False, "wrong", invalid=True)
-        right = math_answers.same_text(problem.answer, answer) or self._equal(problem.answer, answer)
+        right = math_answers.same_text(problem.answer, answer) or self._equal(
+            problem.answer, answer
+        )
         note = "right" if right else "wrong"
         return Outcome(f"Your answer is {note}.", float(right), right, note)
 
