@@ -13,7 +13,7 @@ from torch.nn import functional
 from transformers.models.llama.modeling_llama import apply_rotary_pos_emb
 
 from mage_pl.training.batch import pack
-from mage_pl.training.cpu import build, operations
+from mage_pl.training.cpu import build, operations, products
 from mage_pl.training.cpu.tree_attention import Paths, Tiles
 from mage_pl.training.loss import imitation_loss
 
@@ -84,6 +84,17 @@ def test_log_probabilities_and_entropy(dtype, error, width):
     agree(ours, plain, [logits], 3 * error)
     logits[0, 4] = torch.nan
     assert ours(logits).isnan().nonzero()[:, 0].tolist() == [0, 1, 2, 7]
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(("inputs", "outputs"), [(2, 1), (7, 48), (70, 48), (64, 101), (600, 200)])
+def test_products(transposed, inputs, outputs):
+    matrix = torch.randn(outputs, inputs).T if transposed else torch.randn(inputs, outputs)
+    for rows in (*range(1, 10), 17, 128, 261):
+        x = torch.randn(inputs, rows).bfloat16().T
+        found = products.times(x, matrix.bfloat16()).double()
+        exact = x.double() @ matrix.bfloat16().double()
+        torch.testing.assert_close(found, exact, atol=1e-4, rtol=2**-8)
 
 
 def masked(visible, *inputs):

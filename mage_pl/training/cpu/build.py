@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 log = logging.getLogger(__name__)
-_SOURCES = [str(Path(__file__).with_name(name)) for name in ("kernels.cpp", "attention.cpp")]
+_SOURCES = [str(path) for path in sorted(Path(__file__).parent.glob("*.cpp"))]
 _TYPES = {torch.float32: "float", torch.bfloat16: "Bf16"}
 _FLAGS = ("-std=c++17", "-O3", "-march=native", "-fopenmp", "-shared", "-fPIC", "-Wno-psabi")
 
@@ -20,6 +20,11 @@ _FLAGS = ("-std=c++17", "-O3", "-march=native", "-fopenmp", "-shared", "-fPIC", 
 def available(device: torch.device, dtype: torch.dtype) -> bool:
     wanted = device.type == "cpu" and dtype in _TYPES and os.environ.get("MAGE_KERNELS") != "0"
     return wanted and _library(dtype) is not None
+
+
+def has(name: str, dtype: torch.dtype) -> bool:
+    """Some kernels are built only for some CPUs."""
+    return hasattr(_library(dtype), name)
 
 
 def call(name: str, dtype: torch.dtype, *arguments: Tensor | int | float) -> None:

@@ -8,6 +8,7 @@ import torch
 from peft.tuners import lora
 from torch import Tensor, nn
 
+from mage_pl.training.cpu import products
 from mage_pl.training.policy import Policy
 
 _MIN_WEIGHTS = 2**16  # a smaller layer gains nothing
@@ -19,6 +20,7 @@ class Packed:
 
     def __init__(self, policy: Policy, wanted: bool) -> None:
         self._forwards: dict[nn.Module, Callable[[Tensor], Tensor]] = {}
+        self._has_kernels = policy.tape is not None
         if wanted and not policy.is_snapshot and _can_pack(policy):
             self._add(policy.base, policy.dtype)
 
@@ -43,7 +45,11 @@ class Packed:
             for name in layer.active_adapters if plain is not layer else ():
                 down, up = layer.lora_A[name].weight, layer.lora_B[name].weight
                 weight = torch.addmm(weight.float(), up, down, alpha=layer.scaling[name])
-            self._forwards[layer] = _linear(weight.to(dtype), plain.bias)
+            weight = weight.to(dtype)
+            ours = self._has_kernels and plain.bias is None and products.suits(weight.T)
+            self._forwards[layer] = (
+                products.Product(weight.T) if ours else _linear(weight, plain.bias)
+            )
 
 
 def _linear(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:

@@ -12,6 +12,7 @@ from peft.tuners import lora
 from torch import Tensor, nn
 
 from mage_pl.training.cpu.layers import Project, plainly
+from mage_pl.training.cpu.products import times
 from mage_pl.training.tree import Path, TokenTree
 from mage_pl.types import Tokens
 
@@ -111,7 +112,7 @@ class _Known(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, down, up = (t if t is None else t.to(grad.dtype) for t in ctx.saved_tensors)
-        of_x = grad @ weight if ctx.needs_input_grad[1] else None
+        of_x = times(grad, weight) if ctx.needs_input_grad[1] else None
         if down is None:
             return None, of_x, None, None, None, None
         of_middle = (grad @ up).mul_(ctx.scale)
