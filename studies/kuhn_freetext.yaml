@@ -1,4 +1,4 @@
-seeds: [0, 101, 102]
+seeds: [104, 105, 106]
 arms:
   kuhn_freetext: {extends: kuhn_freetext}
 columns:

@@ -47,6 +47,13 @@ arms:
   local:
     extends: baselines/mage
     model: {normalizer: local}
+  lookahead:
+    extends: baselines/mage
+    model: {normalizer: lookahead}
+  # The paper's advantages, scaled down: the control for a mere change of size against the bonus.
+  half size:
+    extends: baselines/mage
+    model: {normalizer: {score_weight: 0.5, step_weight: 0.5}}
 overrides:
   data: {validation: {exact: true}}
   trainer: {val_check_interval: 3}
@@ -57,4 +64,4 @@ columns:
 plots:
   Methods: [MAGE, LaMer, ORBIT, GiGPO, GRPO]
   Objective and opponents: [MAGE, single episode, final episode, fixed opponent, skewed pool, mixed groups]
-  Estimator: [MAGE, anchors per episode, no score term, local]
+  Estimator: [MAGE, anchors per episode, no score term, half size, local, lookahead]

@@ -1,4 +1,4 @@
-seeds: [101, 102, 103]
+seeds: [104, 105, 106]
 arms:
   tictactoe: {extends: small/tictactoe}
 columns:

@@ -36,7 +36,7 @@ model:
     misreport_penalty: 20
   memory: reflections
   objective: {name: differential, gamma_episode: 0.9}
-  normalizer: {name: local, group_by: [opponent, seat]}
+  normalizer: {name: lookahead, group_by: [opponent, seat]}
   warm_start: {steps: 60, tasks: 8, lr: 1.0e-3}
   loss:
     entropy: 0
