@@ -66,10 +66,19 @@ def tune(name: str, ours: Worker, peer: Worker) -> None:
     step, best = ours.step(), WORKLOADS[name][1]
     few = step | best | {"turns": step["turns"][:: len(step["turns"]) // _FEW_TURNS][:_FEW_TURNS]}
     peer.step(few | {"turns": few["turns"][: best["micro_batch"]]})
-    changes: list[Message] = [{"micro_batch": size} for size in (2, 4, 8, 16)]
-    for change in changes + [{key: not best[key]} for key in ("autocast", "continuous")]:
+
+    def seconds(**change: object) -> float:
         timed = peer.step(few | change)
         print(name, change, _rounded({"seconds": timed["seconds"], **timed["phases"]}), flush=True)
+        return float(timed["seconds"])
+
+    for key in ("autocast", "continuous"):
+        seconds(**{key: not best[key]})
+    times = []
+    for size in (1, 2, 4, 8, 16):  # past the best they only take more memory, in the end too much
+        times.append(seconds(micro_batch=size))
+        if times[-1] > 1.1 * min(times):
+            break
 
 
 def _median(steps: Sequence[Message], key: str) -> float:
