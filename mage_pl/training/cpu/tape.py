@@ -111,7 +111,8 @@ class _Known(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, down, up = (t if t is None else t.to(grad.dtype) for t in ctx.saved_tensors)
+        saved: list[Any] = [t if t is None else t.to(grad.dtype) for t in ctx.saved_tensors]
+        x, weight, down, up = saved
         of_x = times(grad, weight) if ctx.needs_input_grad[1] else None
         if down is None:
             return None, of_x, None, None, None, None
