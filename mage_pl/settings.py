@@ -204,7 +204,8 @@ class OptimizerSettings:
         max_grad_norm: Gradients are clipped to this norm; null for no clipping.
         epochs: Passes over a step's turns.
         minibatch_turns: Turns in one update; null for all of the step's.
-        micro_batch_tokens: Tokens in one forward pass. It sets memory use, not the gradient.
+        micro_batch_tokens: Tokens in one forward pass; null for 1024, or twice the longest turn
+            if that is more. It sets memory use, not the gradient.
         reuse_gb: On a CPU, memory for results of sampling that spare the update most of its
             forward pass. It too sets memory use and speed, not the gradient.
     """
@@ -216,7 +217,7 @@ class OptimizerSettings:
     max_grad_norm: float | None = 1.0
     epochs: int = 1
     minibatch_turns: int | None = None
-    micro_batch_tokens: int = 1024
+    micro_batch_tokens: int | None = None
     reuse_gb: float = 1.5
 
     def __post_init__(self) -> None:

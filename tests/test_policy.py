@@ -18,7 +18,7 @@ from models import (
 )
 from transformers import AutoModelForCausalLM, GenerationConfig
 
-from mage_pl import ConfigError, Reply, Request, Turn
+from mage_pl import ConfigError, OptimizerSettings, Reply, Request, Turn
 from mage_pl.training.batch import pack, trained_tokens
 from mage_pl.training.engine import Engine
 from mage_pl.training.loss import imitation_loss
@@ -94,6 +94,19 @@ def test_the_gradient_does_not_depend_on_micro_batches(folders, as_tree, budget)
     torch.testing.assert_close(
         gradient(policy, turns, budget), gradient(policy, turns), atol=1e-5, rtol=1e-4
     )
+
+
+@pytest.mark.parametrize("shared", [100, 1000, 5000])
+def test_by_default_a_long_shared_prompt_is_not_computed_for_every_turn(shared):
+    replies = [
+        Reply(prompt="", text="", prompt_ids=(0,) * shared, ids=(n,) * 30, logprobs=(0.0,) * 30)
+        for n in range(200)
+    ]
+    turns = [Turn(0, "act", "", reply) for reply in replies]
+    budget = OptimizerSettings().micro_batch_tokens
+    sizes = [batch.size(True) for batch in pack(turns, budget, as_tree=True)]
+    assert sum(sizes) <= 2 * (shared + 200 * 29)
+    assert max(sizes) <= max(1024, 2 * (shared + 29))
 
 
 @pytest.mark.parametrize("lora", [False, True])

@@ -20,6 +20,8 @@ from mage_pl.training.policy import Policy
 from mage_pl.training.tree import Path, TokenTree, visibility
 from mage_pl.types import Reply, Tokens, Turn
 
+_USUAL_BUDGET = 1024
+
 
 @dataclass(frozen=True)
 class Scored:
@@ -102,12 +104,17 @@ def trained_tokens(turns: Sequence[Turn]) -> int:
     return sum(len(_decisions(turn.reply)) for turn in turns)
 
 
-def pack(turns: Sequence[Turn], budget: int, *, as_tree: bool) -> Iterator[MicroBatch]:
-    """Micro-batches of at most `budget` tokens; a longer turn goes alone."""
+def pack(turns: Sequence[Turn], budget: int | None, *, as_tree: bool) -> Iterator[MicroBatch]:
+    """Micro-batches of at most `budget` tokens; a longer turn goes alone.
+
+    Each computes again the prefix that it shares with the one before. So with no budget, a tree
+    gets room for two of the longest row, which keeps that waste in proportion to the tree.
+    """
     by_row = defaultdict(list)
     for turn in turns:
         if decisions := _decisions(turn.reply):
             by_row[turn.reply.prompt_ids + turn.reply.ids[: decisions[-1][0]]].append(turn)
+    budget = budget or max([_USUAL_BUDGET, *(2 * len(row) for row in by_row if as_tree)])
     batch = MicroBatch()
     # Neighbours in this order share the longest prefixes, or need the least padding.
     for row in sorted(by_row) if as_tree else sorted(by_row, key=lambda row: (len(row), row)):
