@@ -96,6 +96,30 @@ def test_the_gradient_does_not_depend_on_micro_batches(folders, as_tree, budget)
     )
 
 
+@pytest.mark.parametrize("name", ["llama", "gpt2"])
+def test_a_full_cache_keeps_what_the_next_turns_read(folders, name):
+    policy, computed = load_policy(folders[name], lora=True), []
+    embeddings = policy.base.get_input_embeddings()
+    embeddings.register_forward_pre_hook(lambda _, ids: computed.append(ids[0].numel()))
+
+    def play(cache_tokens):
+        """Two long stems stay in use, and each turn leaves a dead branch on them."""
+        engine, replies = Engine(policy, cache_tokens, 64), []
+        computed.clear()
+        for turn in range(12):
+            for key, stem in enumerate((range(10, 40), range(50, 80))):
+                engine.submit(Request(key, (*stem, *[100 + turn] * 5), key, 3, frozenset()))
+            while len(replies) < 2 * (turn + 1):
+                replies += engine.step()
+                assert len(engine._cache) <= cache_tokens
+        return [r.ids for r in replies], torch.tensor([r.logprobs for r in replies]), sum(computed)
+
+    small, large = play(100), play(10**4)
+    assert small[0] == large[0]
+    torch.testing.assert_close(small[1], large[1], atol=1e-4, rtol=0)
+    assert small[2] == large[2] == 2 * (30 + 12 * 7)
+
+
 @pytest.mark.parametrize("shared", [100, 1000, 5000])
 def test_by_default_a_long_shared_prompt_is_not_computed_for_every_turn(shared):
     replies = [

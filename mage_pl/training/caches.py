@@ -34,6 +34,17 @@ class PrefixCache:
         """How many tokens of `ids` are not cached."""
         return len(ids) - len(self._tree.find(ids))
 
+    def keep(self, sequences: Sequence[Tokens], limit: int) -> None:
+        """Forget all but the first `limit` nodes that these begin with."""
+        old, self._tree, self._paths = self._tree, TokenTree(), {}
+        sources: list[int] = []
+        for ids in sequences:
+            shared = self._tree.find(ids)
+            path = old.find(ids)[: len(shared) + limit - len(sources)]
+            self._tree.add(ids[: len(path)], shared)
+            sources += path[len(shared) :]
+        self._pool.move_to_front(self._policy.tensor(sources).long())
+
     def logits(self, sequences: Sequence[Tokens]) -> Batches:
         """Batches of the sequences, each with its logits."""
         previous, self._paths = self._paths, {}
@@ -85,6 +96,10 @@ class _Pool(Cache):
         """Takes the new ones and gives all, by node, head and width."""
         return self._added((layer, 0), keys), self._added((layer, 1), values)
 
+    def move_to_front(self, nodes: Tensor) -> None:
+        for stored in self._stored.values():
+            stored[: len(nodes)] = stored[nodes]
+
     def update(
         self, keys: Tensor, values: Tensor, layer: int, *args: Any, **kwargs: Any
     ) -> tuple[Tensor, Tensor]:
@@ -123,6 +138,10 @@ class RowCache:
 
     def missing(self, ids: Tokens) -> int:
         return len(ids)
+
+    def keep(self, sequences: Sequence[Tokens], limit: int) -> None:
+        """A new prompt reads nothing from here."""
+        self._batches = []
 
     def logits(self, sequences: Sequence[Tokens]) -> Batches:
         previous, self._batches = self._batches, []

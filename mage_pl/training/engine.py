@@ -58,8 +58,7 @@ class Engine:
         self._policy, self._cache_tokens = policy, cache_tokens
         self._packed = Packed(policy, pack_weights)
         kind = PrefixCache if policy.uses_tree else RowCache
-        self._new_cache = lambda: kind(policy, batch_tokens)
-        self._cache = self._new_cache()
+        self._cache = kind(policy, batch_tokens)
         self._waiting: deque[_Running] = deque()
         self._running: list[_Running] = []
 
@@ -88,7 +87,7 @@ class Engine:
     def _admit(self) -> None:
         """Start as many waiting requests as the cache has room for, and at least one."""
         if not self._running and len(self._cache) > self._cache_tokens // 2:
-            self._cache = self._new_cache()
+            self._make_room()
         room = self._cache_tokens - len(self._cache)
         room -= sum(_reserve(one) for one in self._running)
         counted: set[Tokens] = set()
@@ -100,6 +99,19 @@ class Engine:
                 break
             counted.add(prompt)
             self._running.append(self._waiting.popleft())
+
+    def _make_room(self) -> None:
+        """If the next requests do not fit, drop all but what they will read."""
+        half, need = self._cache_tokens // 2, 0
+        prompts: dict[Tokens, int] = {}
+        for one in self._waiting:
+            if (prompt := one.request.prompt) not in prompts:
+                prompts[prompt] = self._cache.missing(prompt)
+                need += prompts[prompt]
+            if (need := need + _reserve(one)) > half:
+                break
+        if len(self._cache) + need > self._cache_tokens:
+            self._cache.keep(list(prompts), max(self._cache_tokens - need, half))
 
     def _finish(self) -> list[Completion]:
         running, self._running, done = self._running, [], []
