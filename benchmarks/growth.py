@@ -15,6 +15,7 @@ _LONG_RUN = (50, 250, 500)
 
 def main() -> None:
     print("| Size | Tokens a prompt | Distinct tokens | Attention pairs | Seconds | Peak GB |")
+    print("|---" * 6 + "|")
     for size, flags in _SIZES.items():
         with fitting("growth", GSM8K, flags) as ours:
             _, *steps = (ours.step() for _ in range(3))
