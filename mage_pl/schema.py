@@ -9,9 +9,6 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from pydantic import TypeAdapter, ValidationError
-from pydantic_core import to_jsonable_python
-
 from mage_pl import registry
 from mage_pl.errors import ConfigError, SettingError, unknown
 
@@ -56,6 +53,8 @@ def read(hint: Any, value: Any, key: str) -> tuple[Any, Any]:
             # A later layer removes an entry by setting it to null.
             named = {n: read(item, v, f"{key}.{n}") for n, v in value.items() if v is not None}
             return {n: pair[0] for n, pair in named.items()}, {n: p[1] for n, p in named.items()}
+    from pydantic import TypeAdapter, ValidationError  # slow; `mage plugins` does without it
+
     adapter = TypeAdapter(hint)
     for reading in _readings(value):
         with suppress(ValidationError):
@@ -144,6 +143,8 @@ def _read_plugin(kind: type, value: Any, key: str) -> tuple[Any, dict[str, Any]]
 
 
 def to_plain(value: Any) -> Any:
+    from pydantic_core import to_jsonable_python
+
     return to_jsonable_python(value, inf_nan_mode="constants")
 
 

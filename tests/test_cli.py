@@ -234,8 +234,11 @@ def test_lightnings_own_flags_and_callbacks_work(fit):
     assert not list(Path("run").rglob("events.*"))
 
 
-def test_plugins_are_listed_by_kind_without_importing_torch():
-    code = "import sys, mage_pl.cli as c; c.main(['plugins']); assert 'torch' not in sys.modules"
+def test_plugins_are_listed_by_kind_without_slow_imports():
+    code = (
+        "import sys, mage_pl.cli as c; c.main(['plugins'])\n"
+        "assert not {'torch', 'pydantic', 'requests'} & set(sys.modules)"
+    )
     out = subprocess.run(
         [sys.executable, "-c", code], check=True, capture_output=True, text=True
     ).stdout

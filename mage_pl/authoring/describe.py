@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any, get_type_hints
 
-from mage_pl import registry
+from mage_pl import registry, schema
 
 
 def every() -> str:
@@ -23,8 +23,6 @@ def one(name: str) -> str:
 
 
 def _described(kind: type, name: str) -> str:
-    from mage_pl import schema  # pydantic is slow to import, and the list does without it
-
     heading = f"{name}: {kind.__name__.lower()}, from {' and '.join(registry.origins(kind, name))}"
     try:
         cls = registry.load(kind, name)

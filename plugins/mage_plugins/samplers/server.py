@@ -3,17 +3,12 @@
 import os
 import re
 from abc import abstractmethod
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
-
-import requests
-from requests.adapters import HTTPAdapter
-from urllib3 import Retry
-from urllib3.exceptions import InvalidHeader
 
 from mage_pl import (
     Completion,
@@ -26,19 +21,12 @@ from mage_pl import (
     require_range,
 )
 
+if TYPE_CHECKING:  # slow to import, and `mage plugins` does without it
+    import requests
+
 _PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
 _TOO_LONG = re.compile(r"context.(length|window|size)|max_model_len|model length|too long", re.I)
 _POLL_SECONDS = 0.05
-
-
-class _Retry(Retry):
-    def parse_retry_after(self, retry_after: str) -> float:
-        """Servers also send fractions of a second. What cannot be read leaves the back-off."""
-        if re.fullmatch(r"\d{1,4}\.\d+", retry_after.strip()):
-            return float(retry_after)
-        with suppress(InvalidHeader):
-            return super().parse_retry_after(retry_after)
-        return 0
 
 
 @dataclass(kw_only=True)
@@ -112,25 +100,16 @@ class Server(Sampler):
     @abstractmethod
     def _complete(self, request: Request) -> Completion: ...
 
-    def _connect(self) -> requests.Session:
-        retry = _Retry(
-            total=self.retries,
-            backoff_factor=self.backoff,
-            backoff_jitter=self.backoff,
-            status_forcelist=_PASSING_FAULTS,
-            allowed_methods=None,
-            raise_on_status=False,
-        )
-        session = requests.Session()
-        for scheme in ("http://", "https://"):
-            session.mount(scheme, HTTPAdapter(pool_maxsize=self.concurrency, max_retries=retry))
-        session.auth = self._sign
-        return session
+    def _connect(self) -> "requests.Session":
+        from mage_plugins.samplers.connection import connect
 
-    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        if key := self._key():
-            request.headers["Authorization"] = f"Bearer {key}"
-        return request
+        return connect(
+            key=self._key,
+            size=self.concurrency,
+            retries=self.retries,
+            backoff=self.backoff,
+            passing=_PASSING_FAULTS,
+        )
 
     def _key(self) -> str:
         if not self.api_key_env:
@@ -141,12 +120,15 @@ class Server(Sampler):
         return key
 
     def _json(self, path: str, body: dict[str, Any] | None = None) -> Any:
+        response = self._send(path, body)
         try:
-            return self._send(path, body).json()
-        except requests.JSONDecodeError:
+            return response.json()
+        except ValueError:
             raise RunError(f"{self.url} did not answer {path} with JSON") from None
 
-    def _send(self, path: str, body: dict[str, Any] | None = None) -> requests.Response:
+    def _send(self, path: str, body: dict[str, Any] | None = None) -> "requests.Response":
+        from requests import RequestException
+
         url, tries = f"{self.url.rstrip('/')}/{path}", f"{self.retries + 1} tries"
         try:
             response = self._session.request(
@@ -156,7 +138,7 @@ class Server(Sampler):
                 timeout=self.timeout,
                 allow_redirects=False,
             )
-        except requests.RequestException as error:
+        except RequestException as error:
             slow = "timed out" in str(error)
             fault = f"no answer within {self.timeout:g} s" if slow else "no connection"
             raise RunError(f"{url}: {fault}, after {tries}") from None
