@@ -4,7 +4,8 @@ import argparse
 import json
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
@@ -20,6 +21,7 @@ WORKLOADS: dict[str, tuple[int, Message]] = {
     "sokoban": (2, {"micro_batch": 2, "continuous": False, "autocast": False}),
 }
 _FEW_TURNS = 16
+_WORKLOAD_SECONDS = 15 * 60  # with loading and the dropped steps, the three fit in an hour
 
 
 @contextmanager
@@ -32,13 +34,22 @@ def fitting(name: str, gsm8k: Path, flags: Sequence[str] = ()) -> Iterator[Worke
             yield ours
 
 
+def rounds(most: int, seconds: float, clock: Callable[[], float] = time.monotonic) -> Iterator[int]:
+    """One round, then up to `most` while another of their mean length fits in `seconds`."""
+    start = clock()
+    for done in range(1, most + 1):
+        yield done
+        if (clock() - start) * (done + 1) / done > seconds:
+            return
+
+
 def compare(name: str, ours: Worker, peer: Worker, steps: int | None) -> Message:
     """Each side's first step is dropped. The peer's has only a few turns, to save minutes."""
     usual, settings = WORKLOADS[name]
     rate, first = ours.step({"matmul": True})["flops_per_s"], ours.step()
     peer.step(first | settings | {"turns": first["turns"][:_FEW_TURNS]})
     own, theirs = [], []
-    for _ in range(steps or usual):
+    for _ in range(steps) if steps else rounds(usual, _WORKLOAD_SECONDS):
         own.append(ours.step())
         theirs.append(peer.step(own[-1] | settings))
         for key in ("prompt_tokens", "reply_tokens", "threads"):
@@ -48,6 +59,7 @@ def compare(name: str, ours: Worker, peer: Worker, steps: int | None) -> Message
     useful = median(step["flops"] / step["seconds"] for step in own)
     return figures | {
         "ratio": figures["peer"] / figures["ours"],
+        "timed_steps": len(own),
         "ours_detail": _detail(own),
         "peer_detail": _detail(theirs) | settings,
         "asked_tokens": _median(own, "prompt_tokens") + _median(own, "reply_tokens"),
