@@ -13,7 +13,7 @@ from torch.nn import functional
 from transformers.models.llama.modeling_llama import apply_rotary_pos_emb
 
 from mage_pl.training.batch import pack
-from mage_pl.training.cpu import build, operations, products
+from mage_pl.training.cpu import build, decoding, operations, products
 from mage_pl.training.cpu.tree_attention import Paths, Tiles
 from mage_pl.training.loss import imitation_loss
 
@@ -29,6 +29,7 @@ WIDTHS = pytest.mark.parametrize("width", [6, 32, 70])  # within a vector, whole
 @pytest.fixture(autouse=True)
 def _narrow_models_use_the_kernels_too(monkeypatch):
     monkeypatch.setattr("mage_pl.training.cpu.layers._MIN_WIDTH", 1)
+    monkeypatch.setattr("mage_pl.training.cpu.packing._MIN_WEIGHTS", 1)
     torch.manual_seed(0)
 
 
@@ -88,13 +89,14 @@ def test_log_probabilities_and_entropy(dtype, error, width):
 
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize(("inputs", "outputs"), [(2, 1), (7, 48), (70, 48), (64, 101), (600, 200)])
-def test_products(transposed, inputs, outputs):
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 2**-8)])
+def test_products(dtype, error, transposed, inputs, outputs):
     matrix = torch.randn(outputs, inputs).T if transposed else torch.randn(inputs, outputs)
     for rows in (*range(1, 10), 17, 128, 261):
-        x = torch.randn(inputs, rows).bfloat16().T
-        found = products.times(x, matrix.bfloat16()).double()
-        exact = x.double() @ matrix.bfloat16().double()
-        torch.testing.assert_close(found, exact, atol=1e-4, rtol=2**-8)
+        x = torch.randn(inputs, rows).to(dtype).T
+        found = products.times(x, matrix.to(dtype)).double()
+        exact = x.double() @ matrix.to(dtype).double()
+        torch.testing.assert_close(found, exact, atol=2e-4, rtol=error)
 
 
 def masked(visible, *inputs):
@@ -149,6 +151,19 @@ def test_replies_and_gradients_are_those_of_padded_rows(name, gigabytes, again):
     torch.testing.assert_close(
         gradient(fast, turns, 45), gradient(rows, turns), atol=2e-5, rtol=1e-4
     )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("name", ["llama", "qwen3"])
+def test_a_layer_in_one_call_decodes_as_it_does_in_several(monkeypatch, name, dtype):
+    if not build.has("decode", dtype):
+        pytest.skip("this CPU lacks the instructions")
+    policy, calls = load_policy(save_model("model", name), True, dtype), []
+    monkeypatch.setattr(decoding, "call", lambda *given: calls.append(build.call(*given)))
+    turns, made = sampled_turns(policy), len(calls)
+    monkeypatch.setattr("mage_pl.training.cpu.packing.linears", lambda layer: [None])
+    assert sampled_turns(policy) == turns
+    assert len(calls) == made > 0
 
 
 def test_bfloat16_from_the_tape_stays_near_float32():

@@ -1,7 +1,7 @@
 """The next token's logits for growing sequences, reusing what was computed before."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers import Cache
 
 from mage_pl.training.attention import Blocks
+from mage_pl.training.cpu.decoding import Decoder
 from mage_pl.training.cpu.layers import Pass, plainly
 from mage_pl.training.cpu.tree_attention import Paths, Tiles
 from mage_pl.training.policy import Policy
@@ -22,8 +23,8 @@ Batches = Iterator[tuple[list[Tokens], Tensor]]
 class PrefixCache:
     """Keys and values for each node of a token tree: every distinct prefix is computed once."""
 
-    def __init__(self, policy: Policy, batch_tokens: int) -> None:
-        self._policy, self._batch_tokens = policy, batch_tokens
+    def __init__(self, policy: Policy, batch_tokens: int, decoders: Mapping[Any, Decoder]) -> None:
+        self._policy, self._batch_tokens, self._decoders = policy, batch_tokens, decoders
         self._tree, self._pool = TokenTree(), _Pool()
         self._paths: dict[Tokens, Path] = {}  # of the previous call's sequences
 
@@ -72,8 +73,8 @@ class PrefixCache:
             ends = sorted(paths, key=lambda path: path[-1])
             attend = Paths(ends) if decodes else Tiles(*visibility(paths, queries))
             own = not policy.is_snapshot
-            project = tape.recorder(self._tree, first_new, len(queries)) if own else plainly
-            blocks = Pass(attend, project, self._pool.store)
+            record = tape.recorder(self._tree, first_new, len(queries)) if own else None
+            blocks = Pass(attend, plainly, self._pool, record, self._decoders)
         else:
             keys, visible = visibility(paths, queries)
             blocks = replace(policy.blocks(visible), gathered=True)
@@ -94,7 +95,14 @@ class _Pool(Cache):
 
     def store(self, keys: Tensor, values: Tensor, layer: int) -> tuple[Tensor, Tensor]:
         """Takes the new ones and gives all, by node, head and width."""
-        return self._added((layer, 0), keys), self._added((layer, 1), values)
+        return (
+            self._grown((layer, 0), keys).index_copy_(0, self._write, keys),
+            self._grown((layer, 1), values).index_copy_(0, self._write, values),
+        )
+
+    def places(self, layer: int, like: Tensor) -> tuple[Tensor, Tensor]:
+        """As `store`, for a caller that writes the new ones itself."""
+        return self._grown((layer, 0), like), self._grown((layer, 1), like)
 
     def move_to_front(self, nodes: Tensor) -> None:
         for stored in self._stored.values():
@@ -106,14 +114,14 @@ class _Pool(Cache):
         keys, values = self.store(keys[0].transpose(0, 1), values[0].transpose(0, 1), layer)
         return self._gathered(keys), self._gathered(values)
 
-    def _added(self, name: tuple[int, int], new: Tensor) -> Tensor:
+    def _grown(self, name: tuple[int, int], like: Tensor) -> Tensor:
         stored = self._stored.get(name)
         if stored is None or len(stored) < self._size:
-            grown = new.new_empty(self._size * 3 // 2, *new.shape[1:])
+            grown = like.new_empty(self._size * 3 // 2, *like.shape[1:])
             if stored is not None:
                 grown[: len(stored)] = stored
             stored = self._stored[name] = grown
-        return stored.index_copy_(0, self._write, new)
+        return stored
 
     def _gathered(self, stored: Tensor) -> Tensor:
         """Whole rows are gathered fastest, so each head of each node is one."""

@@ -57,8 +57,11 @@ class Engine:
     ) -> None:
         self._policy, self._cache_tokens = policy, cache_tokens
         self._packed = Packed(policy, pack_weights)
-        kind = PrefixCache if policy.uses_tree else RowCache
-        self._cache = kind(policy, batch_tokens)
+        self._cache = (
+            PrefixCache(policy, batch_tokens, self._packed.decoders)
+            if policy.uses_tree
+            else RowCache(policy, batch_tokens)
+        )
         self._waiting: deque[_Running] = deque()
         self._running: list[_Running] = []
 

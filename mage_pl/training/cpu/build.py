@@ -47,7 +47,8 @@ def _library(dtype: torch.dtype) -> ctypes.CDLL | None:
     try:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             built = os.path.join(folder, "kernels.so")
-            command = [compiler, *_FLAGS, f"-DT={_TYPES[dtype]}", *_SOURCES, "-o", built]
+            kind = f"-DT={_TYPES[dtype]}", f"-DT_BYTES={dtype.itemsize}"
+            command = [compiler, *_FLAGS, *kind, *_SOURCES, "-o", built]
             subprocess.run(command, check=True, capture_output=True, timeout=300)
             return ctypes.CDLL(built)
     except (OSError, subprocess.SubprocessError) as error:

@@ -3,14 +3,15 @@
 All its weights but the adapters must be frozen.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
+from mage_pl.training.cpu.decoding import Decoder, Keep
 from mage_pl.training.cpu.operations import Gate, Norm, Rotate
 from mage_pl.training.cpu.tree_attention import Paths, Tiles
 
@@ -27,14 +28,28 @@ def suits(model: Any) -> bool:
     return ours and bool(config.hidden_size >= _MIN_WIDTH)
 
 
+class Cache(Protocol):
+    def places(self, layer: int, like: Tensor) -> tuple[Tensor, Tensor]: ...
+
+    def store(self, keys: Tensor, values: Tensor, layer: int) -> tuple[Tensor, Tensor]: ...
+
+
 @dataclass(frozen=True)
 class Pass:
-    """How the layers compute one pass. `store` takes a layer's keys and values, and gives all."""
+    """How the layers compute one pass. In sampling, `cache` holds the keys and values."""
 
     attend: Paths | Tiles
     project: Project
-    store: Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]] | None = None
+    cache: Cache | None = None
+    keep: Keep | None = None
+    decoders: Mapping[Any, Decoder] = field(default_factory=dict)  # by layer
     mask = torch.zeros(1, 1, 1, 1)  # so that transformers makes none
+
+    def linear(self, linear: Any, x: Tensor) -> Tensor:
+        output = self.project(linear, x)
+        if self.keep:
+            self.keep(linear, output)
+        return output
 
 
 def adopt(layer: Any) -> None:
@@ -49,7 +64,10 @@ def plainly(linear: Any, x: Tensor) -> Any:
 def _forward(layer: Any, usual: Callable[..., Any], hidden: Tensor, **given: Any) -> Any:
     if not isinstance(plan := given.get("blocks"), Pass):
         return usual(hidden, **given)
-    attention, mlp, project, hidden = layer.self_attn, layer.mlp, plan.project, hidden.squeeze(0)
+    if plan.cache is not None and isinstance(plan.attend, Paths) and layer in plan.decoders:
+        angles = given["position_embeddings"]
+        return plan.decoders[layer](hidden, angles, plan.attend, plan.cache.places, plan.keep)
+    attention, mlp, project, hidden = layer.self_attn, layer.mlp, plan.linear, hidden.squeeze(0)
     x, shape = _norm(layer.input_layernorm, hidden), (len(hidden), -1, attention.head_dim)
     query = project(attention.q_proj, x).view(shape)
     key = project(attention.k_proj, x).view(shape)
@@ -58,8 +76,8 @@ def _forward(layer: Any, usual: Callable[..., Any], hidden: Tensor, **given: Any
         query, key = _norm(attention.q_norm, query), _norm(attention.k_norm, key)
     query = Rotate.run(query, *given["position_embeddings"])
     key = Rotate.run(key, *given["position_embeddings"])
-    if plan.store:
-        key, value = plan.store(key, value, attention.layer_idx)
+    if plan.cache is not None:
+        key, value = plan.cache.store(key, value, attention.layer_idx)
     mixed = plan.attend(query, key, value, attention.scaling)
     hidden = hidden + project(attention.o_proj, mixed.flatten(1))
     x = _norm(layer.post_attention_layernorm, hidden)

@@ -9,7 +9,8 @@ from peft.tuners import lora
 from torch import Tensor, nn
 
 from mage_pl.training.cpu import products
-from mage_pl.training.policy import Policy
+from mage_pl.training.cpu.decoding import Decoder, linears
+from mage_pl.training.policy import Policy, layers
 
 _MIN_WEIGHTS = 2**16  # a smaller layer gains nothing
 _USUAL_ROWS = 64
@@ -23,6 +24,12 @@ class Packed:
         self._has_kernels = policy.tape is not None
         if wanted and not policy.is_snapshot and _can_pack(policy):
             self._add(policy.base, policy.dtype)
+        ours = {key: one for key, one in self._forwards.items() if type(one) is products.Product}
+        self.decoders = {
+            layer: Decoder(layer, ours, policy.dtype)
+            for layer in (layers(policy.base) if ours else ())
+            if all(linear in ours for linear in linears(layer))
+        }
 
     @contextmanager
     def in_use(self) -> Iterator[None]:

@@ -11,6 +11,7 @@ import torch
 from peft.tuners import lora
 from torch import Tensor, nn
 
+from mage_pl.training.cpu.decoding import Keep
 from mage_pl.training.cpu.layers import Project, plainly
 from mage_pl.training.cpu.products import times
 from mage_pl.training.tree import Path, TokenTree
@@ -50,18 +51,16 @@ class Tape:
     def erase(self) -> None:
         self._tree = None
 
-    def recorder(self, tree: TokenTree, first: int, queries: int) -> Project:
+    def recorder(self, tree: TokenTree, first: int, queries: int) -> Keep | None:
         """For a pass whose last queries are the nodes from `first` on."""
         if self._recording and self._tree is None and not first:
             self._tree = tree
         skipped, count = queries - (len(tree) - first), min(len(tree), self._room) - first
         if tree is not self._tree or count <= 0:
-            return plainly
+            return None
 
-        def record(linear: Any, x: Tensor) -> Tensor:
-            output: Tensor = linear(x)
+        def record(linear: Any, output: Tensor) -> None:
             self._outputs[linear][first : first + count] = output[skipped : skipped + count]
-            return output
 
         return record
 

@@ -24,11 +24,11 @@ class Paths:
 
     def __init__(self, paths: Sequence[Path]) -> None:
         nodes = np.fromiter(chain.from_iterable(paths), np.int64)
-        self._plan = torch.tensor([0, *map(len, paths)]).cumsum(0), torch.from_numpy(nodes)
+        self.plan = torch.tensor([0, *map(len, paths)]).cumsum(0), torch.from_numpy(nodes)
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         out = torch.empty_like(query)
-        call("paths", out.dtype, out, query, key, value, *self._plan, *_sizes(query, key), scale)
+        call("paths", out.dtype, out, query, key, value, *self.plan, *_sizes(query, key), scale)
         return out
 
 
