@@ -218,7 +218,7 @@ class OptimizerSettings:
     epochs: int = 1
     minibatch_turns: int | None = None
     micro_batch_tokens: int | None = None
-    reuse_gb: float = 1.5
+    reuse_gb: float = 1.25
 
     def __post_init__(self) -> None:
         _require_schedules(self, "lr")
