@@ -11,7 +11,7 @@ import torch
 from peft.tuners import lora
 from torch import Tensor, nn
 
-from mage_pl.training.cpu.decoding import Keep
+from mage_pl.training.cpu.decoding import Keep, linears
 from mage_pl.training.cpu.layers import Project, plainly
 from mage_pl.training.cpu.products import times
 from mage_pl.training.tree import Path, TokenTree
@@ -22,12 +22,7 @@ class Tape:
     """Rows are the nodes of one sampler's tree: the first ones, as many as there is room for."""
 
     def __init__(self, layers: Sequence[nn.Module], dtype: torch.dtype) -> None:
-        self._linears: list[Any] = [
-            linear
-            for layer in layers
-            for name, linear in layer.named_modules()
-            if name.endswith("_proj")
-        ]
+        self._linears = [linear for layer in layers for linear in linears(layer)]
         self._dtype, self._room = dtype, 0
         self._outputs: dict[nn.Module, Tensor] = {}
         self._recording = False
