@@ -89,14 +89,16 @@ def test_log_probabilities_and_entropy(dtype, error, width):
 
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize(("inputs", "outputs"), [(2, 1), (7, 48), (70, 48), (64, 101), (600, 200)])
-@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 2**-8)])
-def test_products(dtype, error, transposed, inputs, outputs):
+@pytest.mark.parametrize(
+    ("dtype", "atol", "rtol"), [(torch.float32, 2e-4, 1e-5), (torch.bfloat16, 1e-4, 2**-8)]
+)
+def test_products(dtype, atol, rtol, transposed, inputs, outputs):
     matrix = torch.randn(outputs, inputs).T if transposed else torch.randn(inputs, outputs)
     for rows in (*range(1, 10), 17, 128, 261):
         x = torch.randn(inputs, rows).to(dtype).T
         found = products.times(x, matrix.to(dtype)).double()
         exact = x.double() @ matrix.to(dtype).double()
-        torch.testing.assert_close(found, exact, atol=2e-4, rtol=error)
+        torch.testing.assert_close(found, exact, atol=atol, rtol=rtol)
 
 
 def masked(visible, *inputs):
