@@ -1,0 +1,191 @@
+# Written by `mage fit`: the resolved config of this run.
+version: 1
+seed_everything: 0
+trainer:
+  accelerator: auto
+  strategy: auto
+  devices: 1
+  num_nodes: 1
+  precision: 32-true
+  logger: null
+  callbacks: null
+  fast_dev_run: false
+  max_epochs: null
+  min_epochs: null
+  max_steps: 2
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: 10
+  check_val_every_n_epoch: null
+  num_sanity_val_steps: 0
+  log_every_n_steps: 1
+  enable_checkpointing: null
+  enable_progress_bar: false
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: false
+  use_distributed_sampler: false
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: run
+  enable_autolog_hparams: true
+  model_registry: null
+data:
+  env:
+    name: kuhn
+    seats:
+    - 0
+    - 1
+    max_turns: 6
+    reward_scale: 5.0
+  population:
+    name: pool
+    opponents:
+    - name: served
+      player:
+        name: sampler
+        temperature: 0.7
+        sampler:
+          name: openai
+          url: http://127.0.0.1:43107/v1
+          api_key_env: null
+          concurrency: 16
+          timeout: 600.0
+          retries: 0
+          backoff: 0.5
+          model: any
+          extra_body: {}
+        memory: null
+        reply:
+          format: tagged
+          max_tokens: 512
+      weight: 1.0
+  curriculum:
+    name: uniform
+  groups: 2
+  group_size: 2
+  validation:
+    tasks: 4
+    samples: 1
+    seed: 0
+    temperature: 0.7
+    top_p: 0.8
+    top_k: 20
+    exact: false
+  test:
+    tasks: 4
+    samples: 1
+    seed: 0
+    temperature: 1.0
+    top_p: 0.8
+    top_k: 20
+    exact: false
+  panels: null
+  mix_opponents: false
+model:
+  policy:
+    name: scratch
+    lora: null
+    scratch:
+      layers: 1
+      width: 8
+      heads: 2
+      words:
+      - 'Your card: '
+      - 'You: '
+      - 'They '
+      - 'This episode:'
+      - 'Note '
+      - ' against the '
+      - Jack
+      - Queen
+      - King
+      - check
+      - bet
+      - fold
+      - call
+      - won
+      - lost
+      seed: 0
+    chat_options: {}
+    token_tree: true
+    activation_checkpointing: false
+    trust_remote_code: false
+  rollout:
+    episodes: 3
+    start: same
+    stop_on_success: false
+    total_turns: null
+    action:
+      format: choice
+      max_tokens: 512
+    reflection:
+      format: choice
+      max_tokens: 512
+    list_actions: false
+    temperature: 1.0
+    max_prompt_tokens: 4096
+    invalid_penalty: 0.0
+    length_penalty: 0.0
+    misreport_penalty: 0.0
+  memory:
+    name: reflections
+  objective:
+    name: differential
+    gamma_step: 0.95
+    gamma_episode: 0.6
+    discount: turn
+  normalizer:
+    name: gigpo
+    group_by:
+    - task
+    score_weight: 1.0
+    step_weight: 1.0
+    anchors: pooled
+    divide_by_std: false
+  sampler:
+    name: local
+    cache_tokens: 16384
+    batch_tokens: 1024
+    pack_weights: true
+  loss:
+    clip: 0.2
+    dual_clip: 3.0
+    entropy: 0.1
+    uniform_kl: 0.0
+    explore: all
+    kl: 0.0
+    importance_cap: 2.0
+  optimizer:
+    lr: 0.001
+    betas:
+    - 0.9
+    - 0.999
+    eps: 1.0e-06
+    weight_decay: 0.01
+    max_grad_norm: 1.0
+    epochs: 1
+    minibatch_turns: null
+    micro_batch_tokens: null
+    reuse_gb: 1.25
+  warm_start:
+    steps: 0
+    tasks: 16
+    lr: 0.001
+run:
+  checkpoint_every: 1
+  rollouts_every: 100
+  keep_rollouts: null
