@@ -8,9 +8,9 @@ import torch
 from lightning import Callback, Trainer
 
 from benchmarks import worker
-from mage_pl import cli
+from mage_pl.cli import main
+from mage_pl.model.tree import TokenTree
 from mage_pl.training.batch import trained_tokens
-from mage_pl.training.tree import TokenTree
 
 
 class Paced(Callback):
@@ -79,4 +79,4 @@ def _matmul_rate(policy: Any) -> float:
 
 if __name__ == "__main__":
     paced = ["--trainer.callbacks+=benchmarks.ours.Paced", "--trainer.max_steps=1000000"]
-    sys.exit(cli.main(["fit", *paced, *sys.argv[1:]]))
+    sys.exit(main.main(["fit", *paced, *sys.argv[1:]]))

@@ -1,4 +1,4 @@
-"""Seconds a step, ours and TRL's, in alternation. docs/benchmarks.md has the method."""
+"""Seconds a step, ours and TRL's, in alternation. The docs' benchmarks.md has the method."""
 
 import argparse
 import json

@@ -18,10 +18,10 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from mage_pl import ConfigError
-from mage_plugins.envs.shop import sources
-from mage_plugins.envs.shop.catalogue import open_catalogue
-from mage_plugins.envs.shop.entries import entries
-from mage_plugins.envs.shop.pages import Visit
+from mage_plugins.envs.webshop import sources
+from mage_plugins.envs.webshop.catalogue import open_catalogue
+from mage_plugins.envs.webshop.entries import entries
+from mage_plugins.envs.webshop.pages import Visit
 
 SEARCHES = 200
 MEGABYTE = 1e6

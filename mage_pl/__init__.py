@@ -1,30 +1,38 @@
 """Teaches language models to learn from experience.
 
-`__all__` is the public Python interface. Every module below this one is private, but `testing`.
+`__all__` is the public Python interface. Every module below this one is private, but `support`
+and `testing`.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mage_pl.chance import Chance
-from mage_pl.errors import ConfigError, RunError, require_positive, require_range
-from mage_pl.interfaces import (
-    Arena,
-    Curriculum,
-    Draw,
+from mage_pl.core.chance import Chance
+from mage_pl.core.environment import (
+    Ceilings,
     Environment,
-    Memory,
-    Normalizer,
-    Objective,
+    Observation,
     Opponent,
+    Outcome,
     Part,
     Play,
     Player,
+    Split,
+    Task,
+)
+from mage_pl.core.errors import ConfigError, RunError, require_positive, require_range
+from mage_pl.core.messages import Completion, Message, Request
+from mage_pl.core.plugins import (
+    Arena,
+    Curriculum,
+    Draw,
+    Memory,
+    Normalizer,
+    Objective,
     Population,
     Sampler,
 )
-from mage_pl.rivals import Snapshot
-from mage_pl.settings import (
+from mage_pl.core.settings import (
     LoraSettings,
     LossSettings,
     OptimizerSettings,
@@ -35,29 +43,15 @@ from mage_pl.settings import (
     ScratchSettings,
     WarmStartSettings,
 )
-from mage_pl.types import (
-    Ceilings,
-    Completion,
-    Episode,
-    Group,
-    Memo,
-    MetaEpisode,
-    Observation,
-    Outcome,
-    Reply,
-    Request,
-    Split,
-    Step,
-    Task,
-    Turn,
-)
+from mage_pl.core.trajectory import Episode, Group, Memo, MetaEpisode, Reply, Step, Turn
+from mage_pl.rollout.model_opponents import Snapshot
 
 if TYPE_CHECKING:
-    from mage_pl.panels import NamedPanel
-    from mage_pl.schema import plugin
+    from mage_pl.config.schema import plugin
+    from mage_pl.config.sections import NamedPanel
+    from mage_pl.runs.run_folder import RunFolder
     from mage_pl.training.data import MageData
     from mage_pl.training.module import MageModule
-    from mage_pl.training.run_folder import RunFolder
 
 __all__ = [
     "Arena",
@@ -76,6 +70,7 @@ __all__ = [
     "MageModule",
     "Memo",
     "Memory",
+    "Message",
     "MetaEpisode",
     "NamedPanel",
     "Normalizer",
@@ -111,11 +106,11 @@ __all__ = [
 
 # Imported on first use: Lightning alone takes seconds.
 _LAZY = {
-    "plugin": "mage_pl.schema",
-    "NamedPanel": "mage_pl.panels",
+    "plugin": "mage_pl.config.schema",
+    "NamedPanel": "mage_pl.config.sections",
     "MageData": "mage_pl.training.data",
     "MageModule": "mage_pl.training.module",
-    "RunFolder": "mage_pl.training.run_folder",
+    "RunFolder": "mage_pl.runs.run_folder",
 }
 
 

@@ -1,6 +1,6 @@
 import sys
 
-from mage_pl.cli import main
+from mage_pl.cli.main import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -3,8 +3,8 @@
 from os import PathLike
 from typing import Any
 
-from mage_pl import registry
 from mage_pl.authoring import checking
+from mage_pl.config import registry
 
 __all__ = ["check_plugin"]
 

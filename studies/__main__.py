@@ -14,7 +14,7 @@ from pathlib import Path
 
 import yaml
 
-from mage_pl import cli
+from mage_pl.cli import main as cli
 from studies import results
 from studies.study import HOME, Study
 
@@ -50,7 +50,7 @@ def main() -> None:
         parser.error(str(error))
     os.environ["OMP_NUM_THREADS"] = "1"
     context = multiprocessing.get_context("forkserver")  # a fresh process a run, imported once
-    context.set_forkserver_preload(["mage_pl.training.cli"])
+    context.set_forkserver_preload(["mage_pl.cli.lightning_cli"])
     with ProcessPoolExecutor(options.workers, context, max_tasks_per_child=1) as pool:
         todo = [(study, *run) for study in studies for run in study.unfinished()]
         for running in [pool.submit(_run, *run) for run in todo]:

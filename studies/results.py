@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from mage_pl import intervals
+from mage_pl.evaluation import intervals
 from mage_pl.report import plots
 from mage_pl.report.curves import Curve, plot_band
 from mage_pl.report.runs import Run

@@ -9,8 +9,10 @@ from helpers import Scripted, first_move, plain, read_rollouts
 from lightning import Callback
 from runs import state
 
-from mage_pl import Chance, Episode, Group, MetaEpisode, evaluate, rollout, tasks
-from mage_pl.chance import derive
+from mage_pl import Chance, Episode, Group, MetaEpisode
+from mage_pl.core.chance import derive
+from mage_pl.evaluation import evaluate
+from mage_pl.rollout import scheduler, tasks
 from mage_plugins.memories import Reflections
 
 SMALL = ["--data.groups=4", "--data.group_size=2", "--data.validation.tasks=2"]
@@ -32,7 +34,9 @@ class ScriptedArena:
 
     def play(self, tasks, size, episodes=None):
         settings = evaluate.whole(self.settings, episodes)
-        return rollout.play_groups(tasks, size, settings, Reflections(), Scripted(self.answer).play)
+        return scheduler.play_groups(
+            tasks, size, settings, Reflections(), Scripted(self.answer).play
+        )
 
     def exact_rewards(self, tasks):
         play = Scripted(self.answer).play
@@ -74,6 +78,8 @@ class Beliefs(Callback):
     """Each rank writes its plugins' state to RUN/beliefs_N.json."""
 
     def on_train_end(self, trainer, module):
-        states = {name: plugin.state_dict() for name, plugin in module._stateful().items()}
+        states = {
+            name: plugin.state_dict() for name, plugin in module.orchestrator().plugins.items()
+        }
         path = Path(trainer.default_root_dir) / f"beliefs_{trainer.global_rank}.json"
         path.write_text(json.dumps(comparable(states)))

@@ -7,7 +7,8 @@ import pytest
 from helpers import ROOT
 from hypothesis import settings
 
-from mage_pl import cli, registry
+from mage_pl.cli import main
+from mage_pl.config import registry
 
 # A shell's background job ignores Ctrl-C, and so would the processes that tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -41,7 +42,7 @@ def mage(capsys):
     def run(*args, status=0):
         capsys.readouterr()
         try:
-            code = cli.main([str(arg) for arg in args])
+            code = main.main([str(arg) for arg in args])
         except SystemExit as stop:
             code = stop.code
         result = Result(code, *capsys.readouterr())

@@ -4,18 +4,10 @@ import json
 from functools import partial
 from pathlib import Path
 
-from mage_pl import (
-    Environment,
-    Population,
-    Reply,
-    ReplySettings,
-    RolloutSettings,
-    Task,
-    config,
-    rollout,
-    schema,
-)
-from mage_pl.meta_episode import Match
+from mage_pl import Environment, Population, Reply, ReplySettings, RolloutSettings, Task
+from mage_pl.config import layers, schema
+from mage_pl.rollout import scheduler
+from mage_pl.rollout.meta_episode import Match
 from mage_plugins.memories import Reflections
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -41,7 +33,7 @@ class Scripted:
 
     @property
     def play(self):
-        return partial(rollout.play, agent=self)
+        return partial(scheduler.play, responder=self)
 
 
 def first_move(ask):
@@ -52,16 +44,16 @@ def plain(**changes):
     return RolloutSettings(**{"action": PLAIN, "reflection": PLAIN, **changes})
 
 
-def play_one(env, answer=first_move, settings=None, memory=None, blank=False, **task):
+def play_one(env, answer=first_move, settings=None, memory=None, forgets=False, **task):
     match = Match(
-        Task(env, **{"seed": 0, **task}), 0, settings or plain(), memory or Reflections(), blank
+        Task(env, **{"seed": 0, **task}), 0, settings or plain(), memory or Reflections(), forgets
     )
-    return rollout.play([match], Scripted(answer))[0]
+    return scheduler.play([match], Scripted(answer))[0]
 
 
 def game(name, **fields):
     """A shipped game's environment, and the paper's pool for it."""
-    data = config.stack(config.load(f"games/{name}"))["data"]
+    data = layers.stack(layers.load(f"games/{name}"))["data"]
     env = schema.read(Environment, data["env"] | fields, "env")[0]
     return env, schema.read(Population, data["population"], "population")[0].opponents
 

@@ -15,10 +15,10 @@ from mage_pl import (
     ScratchSettings,
     Turn,
 )
-from mage_pl.training import loading, scratch
-from mage_pl.training.engine import Engine
+from mage_pl.inference.engine import Engine
+from mage_pl.model import loading, scratch
+from mage_pl.model.policy import Policy
 from mage_pl.training.loss import policy_loss
-from mage_pl.training.policy import Policy
 from mage_pl.training.update import Updater
 
 _SHAPE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}

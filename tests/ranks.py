@@ -12,7 +12,7 @@ from pathlib import Path
 from lightning import Callback
 from torch.distributed.tensor import DTensor
 
-from mage_pl import cli
+from mage_pl.cli import main
 
 
 def held(tensors):
@@ -44,7 +44,9 @@ class Witness(Callback):
         self.seen |= {
             "parameters": held(module.parameters()),
             "optimizer": held(moments),
-            "plugins": {name: plugin.state_dict() for name, plugin in module._stateful().items()},
+            "plugins": {
+                name: plugin.state_dict() for name, plugin in module.orchestrator().plugins.items()
+            },
             "validation": trainer.callback_metrics["val_reward/last_episode"].item(),
         }
         path = Path(trainer.default_root_dir) / f"rank_{trainer.global_rank}.json"
@@ -53,5 +55,5 @@ class Witness(Callback):
 
 if __name__ == "__main__":
     for job in json.loads(Path(sys.argv[1]).read_text()):
-        if status := cli.main(job):
+        if status := main.main(job):
             sys.exit(status)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from mage_pl import Chance, Play, Request, Task
-from mage_plugins.envs.kuhn import Kuhn
-from mage_plugins.envs.maths import Math
-from mage_plugins.envs.sokoban import Sokoban
+from mage_plugins.envs.kuhn.environment import Kuhn
+from mage_plugins.envs.maths.environment import Math
+from mage_plugins.envs.sokoban.environment import Sokoban
 from mage_plugins.samplers.local import Local
 
 

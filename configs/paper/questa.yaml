@@ -1,4 +1,4 @@
-# QuestA's released settings. docs/math.md says which files go under data/.
+# QuestA's released settings. docs/reference/math.md says which files go under data/.
 extends: paper/common
 data:
   env: {name: math, path: data/questa, held_out: 0.01, hide_answer: false, lenient: true, reward_scale: 5}

@@ -4,37 +4,25 @@ import dataclasses
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, get_args
 
-from mage_pl import config, registry, schema, tasks
 from mage_pl.authoring.faults import Fault, cause
-from mage_pl.chance import Chance, derive
-from mage_pl.errors import ConfigError
-from mage_pl.files import read_text
-from mage_pl.interfaces import (
+from mage_pl.config import interpolation, layers, registry, schema
+from mage_pl.config.sections import Config, defaults
+from mage_pl.core.chance import Chance, derive
+from mage_pl.core.environment import Environment, Opponent, Player, Split, Task
+from mage_pl.core.errors import ConfigError
+from mage_pl.core.plugins import (
+    KINDS,
     Curriculum,
-    Environment,
-    Memory,
-    Normalizer,
-    Objective,
-    Opponent,
-    Player,
     Population,
-    Sampler,
 )
-from mage_pl.sections import Sections
-from mage_pl.settings import ReplySettings, RolloutSettings
-from mage_pl.types import Split, Task
+from mage_pl.core.settings import ReplySettings, RolloutSettings
+from mage_pl.files.text import read_text
+from mage_pl.rollout import tasks
 
-KEYS: dict[type, str] = {
-    Environment: "data.env",
-    Population: "data.population",
-    Curriculum: "data.curriculum",
-    Memory: "model.memory",
-    Objective: "model.objective",
-    Normalizer: "model.normalizer",
-    Sampler: "model.sampler",
-}
+KEYS = {kind: key for kind, (_, key) in KINDS.items() if key}
 # A plugin with no config of its own is put into the first of these that suits it.
 _HOSTS = ("kuhn_tiny", "games/tictactoe", "small/maze")
 
@@ -45,7 +33,7 @@ class Bench:
 
     kind: type
     parts: dict[type, Any]
-    sections: Sections
+    config: Config
     settings: RolloutSettings
 
     @property
@@ -68,7 +56,7 @@ class Bench:
         parts = tasks.parts(self.env, ())
         splits = (s for s in get_args(Split) if all(part.env.size(s) != 0 for part in parts))
         split: Split = next(splits, "train")
-        chance = Chance(derive(self.sections.seed(), "check"))
+        chance = Chance(derive(self.config.seed(), "check"))
         tasks.prepare(self.env, self.opponents(), split)
         return [tasks.draw(self.env, self.opponents(), split, chance) for _ in range(count)]
 
@@ -96,15 +84,15 @@ def set_up(kind: type, plugin: Any, flags: Sequence[str]) -> Bench:
 
 def _hosts(kind: type, name: str | None, flags: Sequence[str]) -> Iterator[str | None]:
     """The shipped configs to try it in. `None` is the flags alone."""
-    if config.read_command_line(flags).first_config:
+    if layers.read_command_line(flags).first_config:
         yield None
         return
-    shipped = config.shipped() if name and kind in KEYS else {}
+    shipped = layers.shipped() if name and kind in KEYS else {}
 
     def chooses_it(host: str) -> bool:
         if host not in shipped or str(name) not in read_text(shipped[host]):
             return False
-        return bool(Sections.of(["--config", host]).value(f"{KEYS[kind]}.name") == name)
+        return bool(_value(host, f"{KEYS[kind]}.name") == name)
 
     if own := next(filter(chooses_it, (f"small/{name}", f"games/{name}")), None):
         yield own
@@ -117,16 +105,14 @@ def _build(kind: type, plugin: Any, host: str | None, flags: Sequence[str]) -> B
     args = ["--config", host] if host else []
     if isinstance(plugin, str) and kind in KEYS:
         args += _choosing(kind, plugin, host)
-    sections = Sections.of([*args, *flags])
-    parts: dict[type, Any] = {} if isinstance(plugin, str) else {kind: plugin}
+    instances = {KEYS[kind]: plugin} if kind in KEYS and not isinstance(plugin, str) else {}
     try:
-        for other in (other for other in KEYS if other not in parts):
-            readers = {Environment: sections.env, Population: sections.population}
-            parts[other] = (
-                readers[other]() if other in readers else sections.read(other, KEYS[other])
+        config = Config.of([*args, *flags], instances)
+        parts = {other: attrgetter(key)(config) for other, key in KEYS.items()}
+        if kind is Player:
+            parts[Player] = (
+                _player(plugin, parts[Population]) if isinstance(plugin, str) else plugin
             )
-        if kind not in parts:
-            parts[Player] = _player(plugin, parts[Population])
     except ConfigError:
         raise
     except Exception as error:
@@ -138,15 +124,19 @@ def _build(kind: type, plugin: Any, host: str | None, flags: Sequence[str]) -> B
     # Every episode is played, and a reply reaches the environment as it was written.
     bare = ReplySettings(format="bare")
     settings = replace(
-        sections.read(RolloutSettings, "model.rollout"),
+        config.model.rollout,
         action=bare,
         reflection=bare,
         stop_on_success=False,
         total_turns=None,
     )
-    bench = Bench(kind, parts, sections, settings)
+    bench = Bench(kind, parts, config, settings)
     _require_suited(bench)
     return bench
+
+
+def _value(host: str, key: str) -> Any:
+    return interpolation.select(layers.stack([defaults(), *layers.load(host)]), key)
 
 
 def _choosing(kind: type, name: str, host: str | None) -> list[str]:
@@ -154,7 +144,7 @@ def _choosing(kind: type, name: str, host: str | None) -> list[str]:
     flags = [f"--{KEYS[kind]}.name={name!r}"]
     fields = {field.name for field in dataclasses.fields(registry.load(kind, name))}
     if kind is Population and host in _HOSTS and "opponents" in fields:
-        opponents = Sections.of(["--config", host]).value("data.population.opponents")
+        opponents = _value(str(host), "data.population.opponents")
         flags += [f"--data.population.opponents={json.dumps(opponents or [])}"]
     return flags
 

@@ -7,14 +7,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, get_origin, get_type_hints
 
-from mage_pl import config, registry, terminal
 from mage_pl.authoring.bench import set_up
 from mage_pl.authoring.environment_checks import EnvironmentChecks, PlayerChecks
 from mage_pl.authoring.faults import Check, Fault, Skip, cause, require
 from mage_pl.authoring.model_checks import MemoryChecks, ObjectiveChecks, SamplerChecks
 from mage_pl.authoring.training_checks import TrainingChecks
-from mage_pl.errors import ConfigError, RunError
-from mage_pl.interfaces import Environment, Memory, Objective, Player, Sampler
+from mage_pl.config import layers, registry
+from mage_pl.core.environment import Environment, Player
+from mage_pl.core.errors import ConfigError, RunError
+from mage_pl.core.plugins import KINDS, Memory, Objective, Sampler
+from mage_pl.files import printing
 
 _CHECKS: dict[type, Any] = {
     Environment: EnvironmentChecks,
@@ -43,7 +45,7 @@ def command(name: str, flags: Sequence[str], kind: type | None) -> None:
     for checked in kinds(name, flags, kind):
         print(f"{name.lower()}: {checked.__name__.lower()}")
         for result in results(checked, name, flags):
-            terminal.show(str(result))
+            printing.show(str(result))
             failed += result.status == "FAIL"
     if failed:
         raise RunError(f"'{name}' failed {failed} of its checks")
@@ -52,11 +54,11 @@ def command(name: str, flags: Sequence[str], kind: type | None) -> None:
 
 def kinds(plugin: Any, flags: Sequence[str], kind: type | None) -> list[type]:
     """The kinds as which a name or an instance is checked. This loads the files in `flags`."""
-    config.read_command_line(flags)
+    layers.read_command_line(flags)
     if isinstance(plugin, str):
         found = registry.kinds_of(plugin)
     else:
-        found = [known for known in registry.KINDS if isinstance(plugin, known)]
+        found = [known for known in KINDS if isinstance(plugin, known)]
     if chosen := [known for known in found if kind in (None, known)]:
         return chosen
     raise ConfigError(f"{plugin!r} is no {kind.__name__.lower() if kind else 'plugin instance'}")

@@ -6,12 +6,13 @@ import json
 import re
 from typing import Any, get_type_hints
 
-from mage_pl import registry, schema
+from mage_pl.config import registry, schema
+from mage_pl.core.plugins import KINDS
 
 
 def every() -> str:
     lines = []
-    for kind, title in registry.KINDS.items():
+    for kind, (title, _) in KINDS.items():
         lines.append(title)
         lines += [f"  {name:<15} {registry.summary(kind, name)}" for name in registry.names(kind)]
     return "\n".join(lines)

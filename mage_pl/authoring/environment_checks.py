@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-from mage_pl import tasks
 from mage_pl.authoring.bench import Bench
 from mage_pl.authoring.faults import (
     Check,
@@ -25,10 +24,10 @@ from mage_pl.authoring.faults import (
     skip_unless_repeatable,
 )
 from mage_pl.authoring.rehearsal import Policy, Rehearsal, at_random, expertly, perform
-from mage_pl.chance import Chance
-from mage_pl.interfaces import Part, Player
-from mage_pl.mind import Ask
-from mage_pl.types import Split, Task
+from mage_pl.core.chance import Chance
+from mage_pl.core.environment import Part, Player, Split, Task
+from mage_pl.rollout import tasks
+from mage_pl.rollout.participant import Ask
 
 _ODD_REPLIES = (
     *("", "0", "-1", "1.5", "nan", "999 999", "9" * 5000, "\u00b2", "\u0663", "\u0130\u00df"),

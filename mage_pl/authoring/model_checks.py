@@ -21,10 +21,11 @@ from mage_pl.authoring.faults import (
     require_same,
 )
 from mage_pl.authoring.rehearsal import Rehearsal, perform
-from mage_pl.interfaces import Memory
-from mage_pl.prompts import Prompt
-from mage_pl.settings import PolicySettings
-from mage_pl.types import Completion, Episode, Memo, MetaEpisode, Request
+from mage_pl.core.messages import Completion, Message, Request
+from mage_pl.core.plugins import Memory
+from mage_pl.core.settings import PolicySettings
+from mage_pl.core.trajectory import Episode, Memo, MetaEpisode
+from mage_pl.rollout.prompts import Prompt
 
 _TASKS = 8
 _SECONDS_TO_REPLY = 120
@@ -99,9 +100,10 @@ def _required_memos(memos: Any, method: str) -> Any:
     require(
         isinstance(memos, list | tuple)
         and all(isinstance(memo, Memo) for memo in memos)
-        and all(isinstance(text, str) for m in memos for text in (m.title, m.text, *m.dialogue)),
+        and all(isinstance(text, str) for m in memos for text in (m.title, m.text))
+        and all(isinstance(said, Message) for memo in memos for said in memo.dialogue),
         f"`{method}` gave {brief(memos)}",
-        "Return a list of Memo(title, text), both strings.",
+        "Return a list of Memo(title, text), both strings. A `dialogue` holds Messages.",
     )
     return memos
 
@@ -155,10 +157,12 @@ class SamplerChecks:
         }
 
     def _answers(self) -> None:
-        settings = self._bench.sections.read(PolicySettings, "model.policy")
+        settings = self._bench.config.model.policy
         self._sampler.check(settings)
         texts = ["Name a card.", "Name a card.", "Check or bet?", "Fold or call?"]
-        self._requests = [Request(n, (), n, 4, messages=(text,)) for n, text in enumerate(texts)]
+        self._requests = [
+            Request(n, (), n, 4, messages=(Message("user", text),)) for n, text in enumerate(texts)
+        ]
         if not self._sampler.text_only:
             self._load(settings)
         self._first = self._sample(self._requests)
@@ -172,13 +176,13 @@ class SamplerChecks:
                 _require_tokens(request, done)
 
     def _load(self, settings: PolicySettings) -> None:
-        from mage_pl.training import loading
-        from mage_pl.training.policy import Policy
+        from mage_pl.model import loading
+        from mage_pl.model.policy import Policy
 
         policy: Any = Policy(loading.find(settings), self._bench.settings)
         self._policy, chat = policy, policy.chat
         for n, request in enumerate(self._requests):
-            ids = chat.prompt(Prompt("", (), request.messages[0])).ids
+            ids = chat.prompt(Prompt("", (), request.messages[0].content)).ids
             choices = chat.choices(("check", "bet")) if n % 2 else ()
             limit = max(map(len, choices), default=request.max_tokens)
             self._requests[n] = Request(n, ids, request.seed, limit, chat.stop, choices)

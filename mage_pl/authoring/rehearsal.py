@@ -7,13 +7,14 @@ from numbers import Real
 from typing import Any
 
 from mage_pl.authoring.faults import Fault, brief, require, require_finite
-from mage_pl.chance import Chance
-from mage_pl.interfaces import Memory
-from mage_pl.meta_episode import Match
-from mage_pl.mind import Ask
-from mage_pl.settings import RolloutSettings
-from mage_pl.types import Episode, Memo, MetaEpisode, Observation, Outcome, Reply, Task
-from mage_pl.watch import Watch
+from mage_pl.core.chance import Chance
+from mage_pl.core.environment import Observation, Outcome, Task
+from mage_pl.core.plugins import Memory
+from mage_pl.core.settings import RolloutSettings
+from mage_pl.core.trajectory import Episode, Memo, MetaEpisode, Reply
+from mage_pl.rollout.meta_episode import Match
+from mage_pl.rollout.participant import Ask
+from mage_pl.rollout.recorder import Recorder
 
 _FIELD_TYPES: dict[str, tuple[type, ...]] = {
     "text": (str,),
@@ -30,7 +31,7 @@ class Forgetful(Memory):
         return []
 
 
-class Rehearsal(Watch):
+class Rehearsal(Recorder):
     """One meta-episode. `record` lists all that it showed, for comparing with another."""
 
     def __init__(self, task: Task, policy: "Policy | None" = None, member: int = 0) -> None:

@@ -6,9 +6,9 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from mage_pl import registry
-from mage_pl.errors import ConfigError
-from mage_pl.files import new_folder
+from mage_pl.config import registry
+from mage_pl.core.errors import ConfigError
+from mage_pl.files.atomic import new_folder
 
 _NEXT = """\
 Wrote {name}/. Its plugin is in {name}_plugin.py. Next:

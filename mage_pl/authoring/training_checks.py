@@ -1,13 +1,13 @@
 """The contracts of populations, curricula and normalizers, over a few steps of mock training."""
 
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Hashable, Sequence
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from typing import Any, cast
 
-from mage_pl import credit, evaluate, rollout, tasks
+from mage_pl.algorithm.orchestrator import Learner, Orchestrator
+from mage_pl.algorithm.task_source import TaskSource
 from mage_pl.authoring.bench import Bench
 from mage_pl.authoring.faults import (
     Check,
@@ -21,19 +21,16 @@ from mage_pl.authoring.faults import (
     skip_unless_repeatable,
 )
 from mage_pl.authoring.rehearsal import Forgetful, Guesser
-from mage_pl.chance import Chance, derive
-from mage_pl.interfaces import (
-    Curriculum,
-    Environment,
-    Normalizer,
-    Objective,
-    Opponent,
-    Population,
-)
-from mage_pl.types import Group, MetaEpisode, Split, Task
+from mage_pl.config.sections import DataConfig
+from mage_pl.core.chance import derive
+from mage_pl.core.environment import Environment, Opponent, Split, Task
+from mage_pl.core.plugins import Arena, Curriculum, Draw, Normalizer, Objective, Population, Sampler
+from mage_pl.core.trajectory import Group, MetaEpisode
+from mage_pl.rollout import tasks
+from mage_pl.rollout.runner import Runner
 
 _STEPS, _GROUPS, _GROUP_SIZE = 6, 4, 4
-_MEASURED_TASKS = 32
+_MEASURED_TASKS, _MOST_STEPS = 32, 202
 _STATEFUL: tuple[type, ...] = (Population, Curriculum, Normalizer)
 
 
@@ -50,105 +47,80 @@ class _FewTasks:
         return min(self.env.size(split) or 0, _MEASURED_TASKS)
 
 
-class _Training:
-    """Trains as the module does, with fresh copies of the plugins and an agent that guesses.
+class _Guessing(Runner):
+    """Has no model: the agent and its snapshots guess."""
 
-    It is also their `Arena`. `record` lists what each step chose and computed.
-    """
+    def responder(self, temperature: float, top_p: float = 1, top_k: int = 0) -> Any:
+        return nullcontext(Guesser(steady=not temperature))
+
+
+class _Training(Orchestrator):
+    """Trains fresh copies of the plugins. `record` lists what each step chose and computed."""
 
     def __init__(self, bench: Bench, step: int = 0) -> None:
-        self._bench, self._env, self.settings, self.step = bench, bench.env, bench.settings, step
-        many = (bench.env.size("train") or 0) > _MEASURED_TASKS
-        self.env: Any = _FewTasks(bench.env) if many else bench.env
-        self.plugins = {kind: replace(bench.parts[kind]) for kind in _STATEFUL if bench.parts[kind]}
-        if population := self.plugins.get(Population):
+        self.own = {kind: replace(bench.parts[kind]) for kind in _STATEFUL if bench.parts[kind]}
+        population, curriculum = self.own.get(Population), self.own[Curriculum]
+        if population:
             population.check(bench.env)
-        self.plugins[Curriculum].check(bench.env, population)
+        curriculum.check(bench.env, population)
+        data = DataConfig(
+            bench.env, population, _CheckedCurriculum(curriculum), _GROUPS, _GROUP_SIZE
+        )
+        super().__init__(
+            TaskSource(data, derive("check")),
+            _Guessing(None, bench.parts[Sampler], bench.settings, Forgetful()),
+            bench.parts[Objective],
+            _Checked(self.own[Normalizer]),
+        )
+        self.plugins = {kind.__name__.lower(): plugin for kind, plugin in self.own.items()}
         self.record: list[Any] = []
-        self.groups: list[Group] = []
-        self.cache: dict[str, str] = {}
+        self._step = step
 
     def run(self, until: int) -> "_Training":
-        if self.step == 0:
-            self._measure()
-        while self.step < until:
-            self.record.append(self._step())
+        if self._step == 0:
+            self.measure(0)
+        for step in range(self._step, until):
+            weights = [f"{o.name} has the weight {o.weight}" for o in self.members("train")]
+            result = self.step(step, Learner())
+            for name, value in result.figures.items():
+                require_finite(value, f"the metric '{name.partition('/')[2]}'")
+            self.groups = result.experience.played
+            chosen = [group.task for group in self.groups]
+            turns = [t for g in result.experience.kept for m in g.members for t in m.turns]
+            self.record.append(
+                [
+                    weights,
+                    [
+                        (t.opponent_name, t.seat, t.seed, t.index, t.hint, repr(t.env))
+                        for t in chosen
+                    ],
+                    [f"advantage {turn.advantage}" for turn in turns],
+                    list(result.figures.items()),
+                ]
+            )
         return self
 
-    def states(self) -> dict[type, Any]:
-        return {kind: plugin.state_dict() for kind, plugin in self.plugins.items()}
+    def arena(self, step: int) -> Arena:
+        arena = super().arena(step)
+        if (arena.env.size("train") or 0) > _MEASURED_TASKS:
+            arena.env = cast(Environment, _FewTasks(arena.env))
+        return arena
 
     def members(self, split: Split) -> list[Opponent]:
-        if Population not in self.plugins:
+        if Population not in self.own:
             return []
-        members = self.plugins[Population].members(split)
+        members = self.own[Population].members(split)
         _require_members(members, split)
-        self._env.check(members)
+        self.tasks.data.env.check(members)
         return list(members)
-
-    def _step(self) -> list[Any]:
-        curriculum, normalizer = self.plugins[Curriculum], self.plugins[Normalizer]
-        weights = [f"{o.name} has the weight {o.weight}" for o in self.members("train")]
-        draws = [partial(self._draw, self.chance("group", n)) for n in range(_GROUPS)]
-        chosen = [_required_task(curriculum.choose(draw, self.step)) for draw in draws]
-        self.groups = self.play(chosen, _GROUP_SIZE)
-        kept = [group for group in self.groups if curriculum.keeps(group)]
-        for group in credit.regroup(kept, normalizer):
-            credit.assign(group, self._bench.parts[Objective], _Checked(normalizer))
-        for plugin in self.plugins.values():
-            plugin.update(self.groups)
-        self.step += 1
-        self._measure()
-        figures = [item for plugin in self.plugins.values() for item in plugin.metrics().items()]
-        for name, value in figures:
-            require_finite(value, f"the metric '{name}'")
-        return [
-            weights,
-            [(t.opponent_name, t.seat, t.seed, t.index, t.hint, repr(t.env)) for t in chosen],
-            [f"advantage {t.advantage}" for g in kept for m in g.members for t in m.turns],
-            figures,
-        ]
-
-    def _measure(self) -> None:
-        for plugin in self.plugins.values():
-            plugin.measure(self)
-
-    def _draw(
-        self,
-        chance: Chance,
-        env: Environment | None = None,
-        opponents: Sequence[Opponent] | None = None,
-    ) -> Task:
-        opponents = self.members("train") if opponents is None else opponents
-        return tasks.draw(env or self._env, opponents, "train", chance)
-
-    def chance(self, *names: int | str) -> Chance:
-        return Chance(derive("check", self.step, *names))
-
-    def tasks(self, count: int, opponent: Opponent | None = None) -> list[Task]:
-        chance, opponents = self.chance("tasks"), [opponent] if opponent else None
-        return [self._draw(chance, opponents=opponents) for _ in range(count)]
-
-    def play(self, tasks: Sequence[Task], size: int, episodes: int | None = None) -> list[Group]:
-        settings, play = evaluate.whole(self.settings, episodes), _playing(Guesser())
-        return rollout.play_groups(tasks, size, settings, Forgetful(), play)
-
-    def exact_rewards(self, tasks: Sequence[Task]) -> list[list[float]]:
-        play = _playing(Guesser(steady=True))
-        return evaluate.exact_rewards(tasks, self.settings, Forgetful(), play)
-
-    def snapshot(self) -> dict[str, Any]:
-        return {"step": self.step}
-
-    def cached(self, key: str, measure: Callable[[], Any]) -> Any:
-        if key not in self.cache:
-            self.cache[key] = json.dumps(measure())
-        return json.loads(self.cache[key])
 
 
 class TrainingChecks:
     def __init__(self, bench: Bench) -> None:
         self._bench, self._repeatable = bench, False
+        # A plugin that acts `every` few steps does so once before the stop, and once after.
+        every = getattr(bench.plugin, "every", 0)
+        self._steps = min(max(_STEPS, 2 * every + 2), _MOST_STEPS) if type(every) is int else _STEPS
 
     def checks(self) -> dict[str, Check]:
         checks = {
@@ -167,16 +139,11 @@ class TrainingChecks:
     def _trains(self) -> None:
         self._bench.env.prepare()
         tasks.prepare(self._bench.env, _Training(self._bench).members("train"), "train")
-        self._whole = _Training(self._bench).run(_STEPS)
-
-    def _another(self, step: int = 0) -> _Training:
-        training = _Training(self._bench, step)
-        training.cache = self._whole.cache
-        return training
+        self._whole = _Training(self._bench).run(self._steps)
 
     def _repeats(self) -> None:
         with no_global_draws():
-            again = self._another().run(_STEPS)
+            again = _Training(self._bench).run(self._steps)
         mend = (
             "Draw from `draw` or `arena.chance` alone, and keep state on the instance: "
             "create it in __post_init__, not in the class or in a field."
@@ -185,33 +152,31 @@ class TrainingChecks:
         self._repeatable = True
 
     def _has_plain_state(self) -> None:
-        state = self._whole.states()[self._bench.kind]
+        state = self._whole.own[self._bench.kind].state_dict()
         require(type(state) is dict, f"`state_dict` gave {brief(state)}", "Return a plain dict.")
         _require_plain(state, "state_dict()")
 
     def _resumes(self) -> None:
         skip_unless_repeatable(self._repeatable)
-        stop = _STEPS // 2
-        resumed = self._another(stop)
-        for kind, state in deepcopy(self._another().run(stop).states()).items():
-            if state:
-                resumed.plugins[kind].load_state_dict(state)
+        stop = self._steps // 2
+        resumed = _Training(self._bench, stop)
+        resumed.load_state_dict(deepcopy(_Training(self._bench).run(stop).state_dict()))
         mend = "Put all that it learns in `state_dict`, and take it all back in `load_state_dict`."
         when = f"resumed at step {stop}"
-        require_same(self._whole.record[stop:], resumed.run(_STEPS).record, when, mend)
+        require_same(self._whole.record[stop:], resumed.run(self._steps).record, when, mend)
 
     def _holds_panels_still(self) -> None:
         for split in ("validation", "test"):
             before, after = (
                 [(o.name, o.weight, repr(o.player)) for o in training.members(split)]
-                for training in (self._another(), self._whole)
+                for training in (_Training(self._bench), self._whole)
             )
             mend = 'Let only `members("train")` change, or scores at two steps cannot be compared.'
             require_same(before, after, f"in {split}, after training", mend)
 
     def _takes_edge_groups(self) -> None:
         meta = self._members()[0]
-        for normalizer in (replace(self._bench.plugin), self._whole.plugins[Normalizer]):
+        for normalizer in (replace(self._bench.plugin), self._whole.own[Normalizer]):
             for size in (1, _GROUP_SIZE):
                 _Checked(normalizer).advantages(Group(meta.task, [meta] * size))
 
@@ -238,6 +203,9 @@ class TrainingChecks:
 class _Checked(Normalizer):
     normalizer: Normalizer
 
+    def key(self, meta: MetaEpisode, group: int) -> Hashable:
+        return self.normalizer.key(meta, group)
+
     def advantages(self, group: Group) -> list[list[float]]:
         rows = self.normalizer.advantages(group)
         require(
@@ -250,8 +218,18 @@ class _Checked(Normalizer):
         return rows
 
 
-def _playing(agent: Guesser) -> rollout.PlayAll:
-    return partial(rollout.play, agent=agent)
+@dataclass
+class _CheckedCurriculum(Curriculum):
+    curriculum: Curriculum
+
+    def __post_init__(self) -> None:
+        self.max_redraws = self.curriculum.max_redraws
+
+    def choose(self, draw: Draw, step: int) -> Task:
+        return _required_task(self.curriculum.choose(draw, step))
+
+    def keeps(self, group: Group) -> bool:
+        return self.curriculum.keeps(group)
 
 
 def _required_task(task: Any) -> Task:

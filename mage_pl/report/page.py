@@ -11,11 +11,11 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from mage_pl.errors import ConfigError
-from mage_pl.files import replacing
+from mage_pl.core.errors import ConfigError
+from mage_pl.files.atomic import replacing
+from mage_pl.files.printing import printable
 from mage_pl.report import plots, tables, transcripts
 from mage_pl.report.runs import Arm, panel_names, read_arms
-from mage_pl.terminal import printable
 
 
 def write(folders: Sequence[Path], output: Path) -> None:

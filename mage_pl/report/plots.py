@@ -11,9 +11,9 @@ import matplotlib
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import MaxNLocator
 
+from mage_pl.files.printing import printable
 from mage_pl.report.curves import plot_band
 from mage_pl.report.runs import Arm, Entry, Figure, rewards
-from mage_pl.terminal import printable
 
 COLOURS = ("#1f6feb", "#d9730d", "#1a8754", "#c2366b", "#7b4fd0", "#0e8f9e", "#8a6d1a", "#59636e")
 _INK, _FAINT = "#1f2328", "#d8dee4"

@@ -11,23 +11,15 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from mage_pl import config, documents, records, sections
-from mage_pl.errors import ConfigError
-from mage_pl.files import read_text
+from mage_pl.config import interpolation, layers, sections
+from mage_pl.config.comparing import differences
+from mage_pl.core.errors import ConfigError
+from mage_pl.files import documents, migrations
+from mage_pl.files.text import read_text
 from mage_pl.report.curves import Curve, read_curves
 
 Entry = dict[str, Any]  # a panel of `test.json`, or its part for one opponent
-_SAME_ARM = (
-    "seed_everything",
-    "model.policy.scratch.seed",
-    "model.policy.activation_checkpointing",
-    "model.optimizer.micro_batch_tokens",
-    "model.sampler.url",
-    "plugins",
-    "run",
-    *(f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "strategy", "logger")),
-    *(f"trainer.{key}" for key in ("default_root_dir", "enable_progress_bar", "max_time")),
-)
+_SEEDS = "seed_everything", "model.policy.scratch.seed"
 _SEED_SUFFIX = re.compile(r"-\d{8}-\d{6}(-\d+)?$|(^|[-_ .=])(s|seed)?[-_=]?\d+$")
 
 
@@ -38,11 +30,11 @@ class Run:
     folder: Path
 
     @cached_property
-    def tree(self) -> config.Tree:
-        path = self.folder / config.RUN_FILE
+    def tree(self) -> interpolation.Tree:
+        path = self.folder / layers.RUN_FILE
         if not path.is_file():
             return {}
-        return config.stack([sections.DEFAULTS, config.settings(documents.read(path), path)])
+        return layers.stack([sections.defaults(), layers.settings(documents.read(path), path)])
 
     @cached_property
     def results(self) -> dict[str, Any]:
@@ -50,8 +42,7 @@ class Run:
         if not path.is_file():
             return {"panels": {}}
         with reading(path):
-            results: dict[str, Any] = json.loads(read_text(path))
-            require_version(results, records.RESULTS_VERSION, path)
+            results = migrations.migrated("results", json.loads(read_text(path)), path)
             for panel in results["panels"].values():
                 float(panel["episodes"][-1]["reward"]["mean"])
         return results
@@ -124,18 +115,8 @@ def read_arms(folders: Sequence[Path]) -> list[Arm]:
 def differing_keys(runs: Sequence[Run]) -> list[str]:
     """Of the runs that have a config."""
     trees = [run.tree for run in runs if run.tree]
-    keys = {key for tree in trees for key in _differences(trees[0], tree)}
-    return sorted(k for k in keys if not any(f"{k}.".startswith(f"{free}.") for free in _SAME_ARM))
-
-
-def _differences(old: Any, new: Any, prefix: str = "") -> Iterator[str]:
-    """Only the fields that two plugins share count: the others are newer, or another plugin's."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        plugins = "name" in old and "name" in new
-        for key in old.keys() & new.keys() if plugins else old.keys() | new.keys():
-            yield from _differences(old.get(key), new.get(key), f"{prefix}{key}.")
-    elif old != new:
-        yield prefix.removesuffix(".")
+    found = (differences(trees[0], tree, apart_from=_SEEDS) for tree in trees)
+    return sorted({key for each in found for key, _, _ in each})
 
 
 def panel_names(arms: Sequence[Arm]) -> list[str]:
@@ -151,14 +132,6 @@ def rewards(entries: Sequence[Entry], rows: str = "episodes") -> list[Figure]:
     while figure := Figure.of(entries, lambda entry: entry[rows][len(figures)]["reward"]):
         figures.append(figure)
     return figures
-
-
-def require_version(record: Any, newest: int, path: Path) -> None:
-    if record["version"] > newest:
-        raise ConfigError(
-            f"{path} has format version {record['version']}, and this mage-pl reads up to version "
-            f"{newest}; a newer run needs a newer mage-pl"
-        )
 
 
 @contextmanager

@@ -6,10 +6,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from mage_pl import records
-from mage_pl.errors import ConfigError
-from mage_pl.report.runs import Arm, Run, reading, require_version
-from mage_pl.terminal import printable
+from mage_pl.core.errors import ConfigError
+from mage_pl.files import migrations
+from mage_pl.files.printing import printable
+from mage_pl.report.runs import Arm, Run, reading
 
 MAX_CHARACTERS = 3_000_000  # of all sources together; each still shows one meta-episode
 _META_EPISODES = 24
@@ -44,7 +44,7 @@ def _sample(path: Path) -> list[Any]:
         picked = islice(enumerate(file, 1), 0, stride * _META_EPISODES, stride)
         lines = [_line(path, number, line) for number, line in picked if line.strip()]
     for line in lines:
-        require_version(line, records.ROLLOUTS_VERSION, path)
+        line = migrations.migrated("rollouts", line, path)
     return lines
 
 

@@ -1,1 +1,3 @@
-"""Everything that needs torch or Lightning."""
+"""The LightningModule, with its losses, updates and ranks.
+It may import Lightning, and `inference` and the folders that `inference` may.
+"""

@@ -9,16 +9,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mage_pl.choices import allowed_after
-from mage_pl.training.attention import Blocks
-from mage_pl.training.cpu import operations
-from mage_pl.training.cpu.layers import Pass, plainly
-from mage_pl.training.cpu.tree_attention import Tiles
-from mage_pl.training.flex import FlexBlocks
-from mage_pl.training.logits import LogProbs, constrained
-from mage_pl.training.policy import Policy
-from mage_pl.training.tree import Path, TokenTree, visibility
-from mage_pl.types import Reply, Tokens, Turn
+from mage_pl.core.choices import allowed_after
+from mage_pl.core.messages import Tokens
+from mage_pl.core.trajectory import Reply, Turn
+from mage_pl.model.attention import Blocks
+from mage_pl.model.cpu import operations
+from mage_pl.model.cpu.layers import Pass, plainly
+from mage_pl.model.cpu.tree_attention import Tiles
+from mage_pl.model.flex import FlexBlocks
+from mage_pl.model.logits import LogProbs, constrained
+from mage_pl.model.policy import Policy
+from mage_pl.model.tree import Path, TokenTree, visibility
 
 _USUAL_BUDGET = 1024
 

@@ -1,22 +1,20 @@
-"""The DataModule: groups of tasks to train on, and the fixed panels."""
+"""The DataModule: the step numbers to train on, and the fixed panels."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
-from mage_pl import tasks
-from mage_pl.chance import Chance, derive
-from mage_pl.errors import ConfigError, require_positive
-from mage_pl.interfaces import Curriculum, Environment, Opponent, Population
-from mage_pl.panels import NamedPanel, plans
-from mage_pl.schema import resolve
-from mage_pl.settings import PanelSettings
-from mage_pl.types import Split, Task
+from mage_pl.algorithm.task_source import TaskSource
+from mage_pl.config.sections import DataConfig, NamedPanel
+from mage_pl.core.environment import Environment, Opponent, Split
+from mage_pl.core.errors import ConfigError
+from mage_pl.core.plugins import Curriculum, Population
+from mage_pl.core.settings import PanelSettings
+from mage_pl.evaluation.panels import plans
+from mage_pl.rollout import tasks
 
 _SPLITS: dict[str, tuple[Split, ...]] = {
     "fit": ("train", "validation"),
@@ -26,60 +24,30 @@ _SPLITS: dict[str, tuple[Split, ...]] = {
 }
 
 
-@dataclass(frozen=True)
-class Batch:
-    """A step's tasks. Each is played by `group_size`, who each draw from `mixed` if it has any."""
-
-    tasks: list[Task]
-    group_size: int
-    mixed: Sequence[Opponent] = ()
-
-    def vary(self, task: Task, member: int) -> Task:
-        if not self.mixed:
-            return task
-        chance = Chance(derive(task.seed, "opponent", member))
-        return replace(task, opponent=chance.choice(self.mixed, [o.weight for o in self.mixed]))
+def global_seed() -> int:
+    """The seed that `lightning.seed_everything` was given."""
+    return int(os.environ.get("PL_GLOBAL_SEED", 0))
 
 
-class MageData(LightningDataModule):
-    """What is played.
-
-    Args:
-        env: The environment.
-        population: The opponents, for an environment that has any.
-        curriculum: Chooses among the training tasks.
-        groups: Tasks in a step.
-        group_size: Meta-episodes that share a task, an opponent and a seat.
-        validation: The panel that picks `best.ckpt`.
-        test: The panel of `mage test` that is called `in_domain`.
-        panels: Further panels of `mage test`, by name.
-        mix_opponents: Each member of a group draws its own opponent, as in the paper's ablation.
-    """
+class MageData(DataConfig, LightningDataModule):
+    """What is played. The arguments are the config's `data` section."""
 
     def __init__(
         self,
         env: Environment | str,
-        population: Population | str | None = None,
-        curriculum: Curriculum | str = "uniform",
-        groups: int = 16,
-        group_size: int = 8,
-        validation: PanelSettings = PanelSettings(),
-        test: PanelSettings = PanelSettings(),
-        panels: dict[str, NamedPanel] | None = None,
-        mix_opponents: bool = False,
+        population: Population | str | None = DataConfig.population,
+        curriculum: Curriculum | str = DataConfig.curriculum,
+        groups: int = DataConfig.groups,
+        group_size: int = DataConfig.group_size,
+        validation: PanelSettings = DataConfig.validation,
+        test: PanelSettings = DataConfig.test,
+        panels: dict[str, NamedPanel] | None = DataConfig.panels,
+        mix_opponents: bool = DataConfig.mix_opponents,
     ) -> None:
-        super().__init__()
-        self.env: Environment = resolve(Environment, env)
-        self.population: Population | None = resolve(Population, population)
-        self.curriculum: Curriculum = resolve(Curriculum, curriculum)
-        self.groups, self.group_size = groups, group_size
-        self.validation, self.test, self.mix_opponents = validation, test, mix_opponents
-        require_positive(self, "groups")
-        if group_size < 2:
-            raise ConfigError(
-                f"group_size must be at least 2, got {group_size}: "
-                "advantages compare the members of a group"
-            )
+        plugins = env, population, curriculum  # names become instances
+        given: Any = *plugins, groups, group_size, validation, test, panels, mix_opponents
+        LightningDataModule.__init__(self)
+        DataConfig.__init__(self, *given)
         self.env.check(self._opponents("train"))
         if self.population:
             self.population.check(self.env)
@@ -89,36 +57,10 @@ class MageData(LightningDataModule):
         self._plans = plans(self.env, self._opponents("test"), test, panels or {})
         self._used: dict[int, Environment] = {}
 
-    @property
-    def _seed(self) -> int:
-        """The seed that `lightning.seed_everything` was given."""
-        return int(os.environ.get("PL_GLOBAL_SEED", 0))
+    def task_source(self, seed: int) -> TaskSource:
+        return TaskSource(self, seed, self._used)
 
-    def _tasks(self, count: int, *stream: int | str) -> list[Task]:
-        """Training tasks that depend on the seed and `stream` alone, with no curriculum."""
-        chance = Chance(derive(self._seed, *stream))
-        return [self._draw(chance) for _ in range(count)]
-
-    def _batch(self, step: int, redraw: int = 0, count: int | None = None) -> Batch:
-        first = redraw * self.groups
-        numbers = range(first, first + (count or self.groups))
-        chances = (Chance(derive(self._seed, "step", step, number)) for number in numbers)
-        pool: list[Opponent] = []  # a curriculum may draw from opponents of its own
-
-        def draw(
-            chance: Chance,
-            env: Environment | None = None,
-            opponents: Sequence[Opponent] | None = None,
-        ) -> Task:
-            pool[:] = usual if opponents is None else opponents
-            return self._draw(chance, env, pool)
-
-        usual = self._opponents("train")
-        chosen = [self.curriculum.choose(partial(draw, chance), step) for chance in chances]
-        self._used |= {id(task.env): task.env for task in chosen}
-        return Batch(chosen, self.group_size, pool if self.mix_opponents else ())
-
-    def _prepare(self, stage: str) -> list[Environment]:
+    def prepare_for(self, stage: str) -> list[Environment]:
         """Read the data that a command needs, and give the environments that it will play."""
         sources: list[tuple[Environment, Sequence[Opponent]]]
         sources = [(self.env, self._opponents("train" if stage == "fit" else "test"))]
@@ -140,7 +82,7 @@ class MageData(LightningDataModule):
     def on_exception(self, exception: BaseException) -> None:
         self.teardown("")
 
-    def train_dataloader(self) -> "_Steps":
+    def train_dataloader(self) -> Iterable[int]:
         return _Steps(self)
 
     def val_dataloader(self) -> Iterable[tasks.Panel]:
@@ -160,30 +102,19 @@ class MageData(LightningDataModule):
     def _opponents(self, split: Split) -> list[Opponent]:
         return list(self.population.members(split)) if self.population else []
 
-    def _draw(
-        self,
-        chance: Chance,
-        env: Environment | None = None,
-        opponents: Sequence[Opponent] | None = None,
-    ) -> Task:
-        opponents = self._opponents("train") if opponents is None else opponents
-        return tasks.draw(env or self.env, opponents, "train", chance)
-
 
 class _Steps:
-    """Endless batches. Each follows from the trainer's step, so there is no state to save."""
+    """The trainer's step, endlessly. Tasks follow from it, so there is no state to save."""
 
     def __init__(self, data: MageData) -> None:
         self._data = data
 
     def __len__(self) -> int:
-        # Without a length Lightning fetches ahead, before the plugins have seen the last step.
-        return 2**31 - 1
+        return 2**31 - 1  # without a length Lightning fetches ahead, and would get an old step
 
-    def __iter__(self) -> Iterator[Batch]:
-        assert self._data.trainer is not None
-        while True:
-            yield self._data._batch(self._data.trainer.global_step)
+    def __iter__(self) -> Iterator[int]:
+        while self._data.trainer:
+            yield self._data.trainer.global_step
 
     def state_dict(self) -> dict[str, Any]:
         return {}

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from mage_pl.settings import LossSettings, value_at
+from mage_pl.core.settings import LossSettings, value_at
 from mage_pl.training.batch import Scored
 
 Terms = dict[str, Tensor]  # "loss", and whatever else is logged

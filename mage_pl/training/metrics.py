@@ -1,20 +1,54 @@
 """What is logged about a batch of meta-episodes."""
 
 import html
-import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 import torch
+from lightning import LightningModule
+from lightning.pytorch.loggers import TensorBoardLogger
 from torchmetrics import MeanMetric
 
-from mage_pl.evaluate import Played
-from mage_pl.interfaces import Stateful
-from mage_pl.types import Group, MetaEpisode
+from mage_pl.algorithm.orchestrator import StepResult
+from mage_pl.core.trajectory import MetaEpisode
+from mage_pl.evaluation.evaluate import Played
 
+MONITOR = "val_reward/last_episode"
+_TRANSCRIPT_EVERY = 5
 _MAX_TRANSCRIPT_CHARACTERS = 50_000
+
+
+def log(module: LightningModule, step: int, values: dict[str, float]) -> None:
+    """Every figure is plotted at the number of steps that the weights behind it have had."""
+    module.log_dict({k: float(v) for k, v in {**values, "step": step}.items()}, batch_size=1)
+
+
+def log_step(module: LightningModule, step: int, result: StepResult) -> None:
+    log(module, step, _of_step(result))
+    if step % _TRANSCRIPT_EVERY == 0:
+        first = next(group.members[0] for group in result.experience.played if group.members)
+        _log_transcript(module, step, "transcript", first)
+
+
+def log_validation(module: LightningModule, step: int, played: Played) -> None:
+    values, last = of_panel("val", played), len(played.metas[0].episodes)
+    log(module, step, values | {MONITOR: values[f"val_reward/episode_{last}"]})
+    _log_transcript(module, step, "val_transcript", played.metas[0])
+
+
+def log_warm_start(module: LightningModule, losses: Iterable[float], steps: int) -> None:
+    for step, loss in enumerate(losses):
+        for logger in module.loggers:
+            logger.log_metrics({"warm_start/loss": loss}, step)
+        if module.trainer.progress_bar_callback:
+            module.print(f"warm start {step + 1}/{steps}  loss {loss:.3f}")
+
+
+def _log_transcript(module: LightningModule, step: int, tag: str, meta: MetaEpisode) -> None:
+    for logger in module.loggers:
+        if isinstance(logger, TensorBoardLogger) and not module.trainer.sanity_checking:
+            logger.experiment.add_text(tag, transcript(meta), step)
 
 
 def _outcomes(metas: Sequence[MetaEpisode], weights: Sequence[float]) -> dict[str, float]:
@@ -62,24 +96,23 @@ def of_panel(stage: str, played: Played) -> dict[str, float]:
     return {f"{stage}_{name}": value for name, value in values.items()}
 
 
-def of_plugins(plugins: Mapping[str, Stateful]) -> dict[str, float]:
-    return {
-        f"{kind}/{k}": v for kind, plugin in plugins.items() for k, v in plugin.metrics().items()
-    }
-
-
-def of_step(
-    groups: Sequence[Group], trained: Sequence[Group], learned: dict[str, float]
-) -> dict[str, float]:
+def _of_step(result: StepResult) -> dict[str, float]:
+    groups, seconds = result.experience.played, result.seconds
     metas = [meta for group in groups for meta in group.members]
+    replies = [turn.reply for meta in metas for turn in meta.turns]
+    sampled = sum(len(reply.ids) for reply in replies)
+    asked = sampled + sum(len(reply.prompt_ids) for reply in replies)
     return {
         **_outcomes(metas, [1.0] * len(metas)),
         **_replies(metas),
-        **{f"update/{name}": value for name, value in learned.items()},
+        **result.figures,
         "groups/played": len(groups),
-        "groups/trained": len(trained),
+        "groups/trained": len(result.experience.kept),
         "groups/no_signal": fmean(not group.has_signal for group in groups),
         "groups/failed_members": sum(len(group.failures) for group in groups),
+        **{f"time/{phase}": taken for phase, taken in seconds.items()},
+        "speed/sampled_tokens_per_s": sampled / seconds["rollout"],
+        "speed/tokens_per_s": asked / sum(seconds.values()),
     }
 
 
@@ -93,26 +126,3 @@ def transcript(meta: MetaEpisode) -> str:
         )
     text = html.escape("\n\n".join(parts)[:_MAX_TRANSCRIPT_CHARACTERS])
     return f"<pre>{text}</pre>"
-
-
-class Stopwatch:
-    """Seconds by phase."""
-
-    def __init__(self) -> None:
-        self.seconds: dict[str, float] = {}
-
-    @contextmanager
-    def __call__(self, phase: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[phase] = time.perf_counter() - start
-
-    def report(self, groups: Sequence[Group]) -> dict[str, float]:
-        sent = [turn.reply for group in groups for meta in group.members for turn in meta.turns]
-        sampled = sum(len(reply.ids) for reply in sent)
-        asked = sampled + sum(len(reply.prompt_ids) for reply in sent)
-        return {
-            **{f"time/{phase}": seconds for phase, seconds in self.seconds.items()},
-            "speed/sampled_tokens_per_s": sampled / self.seconds["rollout"],
-            "speed/tokens_per_s": asked / sum(self.seconds.values()),
-        }

@@ -1,21 +1,16 @@
 """FSDP: shards a policy from outside, through Lightning's ModelParallelStrategy."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 from lightning.pytorch.strategies import ModelParallelStrategy
 from lightning_utilities import apply_to_collection
 from torch import Tensor
-from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.fsdp import FSDPModule, fully_shard
-from torch.distributed.tensor import DTensor, distribute_tensor
+from torch.distributed.tensor import distribute_tensor
 from torch.optim import Optimizer
 
-from mage_pl.errors import ConfigError
-from mage_pl.training.checkpoint import trained
-from mage_pl.training.parallel import whole
-from mage_pl.training.policy import Policy, layers
+from mage_pl.model.checkpoint import trained
+from mage_pl.model.shards import whole
 
 
 class ShardedStrategy(ModelParallelStrategy):
@@ -70,30 +65,3 @@ class ShardedStrategy(ModelParallelStrategy):
 
 def _shard_like(tensor: Tensor, sharded: Any) -> Tensor:
     return distribute_tensor(tensor, sharded.device_mesh, sharded.placements, src_data_rank=None)
-
-
-def shard(policy: Policy, mesh: DeviceMesh) -> None:
-    """Shard each transformer layer alone. The embeddings, which may be tied, stay at the root."""
-    for model in filter(None, (policy.base, policy.frozen)):
-        for layer in layers(model):
-            fully_shard(layer, mesh=mesh)
-        fully_shard(model, mesh=mesh, reshard_after_forward=True)
-
-
-@contextmanager
-def gathered(policy: Policy) -> Iterator[None]:
-    """Hold the whole model: ranks sample for different times, so a collective would deadlock."""
-    sharded: list[Any] = [m for m in policy.base.modules() if isinstance(m, FSDPModule)]
-    if policy.is_snapshot:  # it plays on some ranks only, within the agent's own gathering
-        if any(isinstance(weight, DTensor) for weight in policy.base.parameters()):
-            raise ConfigError("under FSDP, snapshots of the agent need the `local` sampler")
-        sharded = []
-    for module in sharded:
-        module.set_reshard_after_forward(False, recurse=False)
-        module.unshard()
-    try:
-        yield
-    finally:
-        for module in sharded:
-            module.set_reshard_after_forward(True, recurse=False)
-            module.reshard()

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mage_pl.errors import RunError
-from mage_pl.settings import OptimizerSettings
+from mage_pl.core.errors import RunError
+from mage_pl.core.settings import OptimizerSettings
+from mage_pl.core.trajectory import Group, Reply, Turn
+from mage_pl.model.policy import Policy
+from mage_pl.model.shards import whole
 from mage_pl.training.batch import MicroBatch, pack, trained_tokens
 from mage_pl.training.loss import Terms
-from mage_pl.training.parallel import Ranks, whole
-from mage_pl.training.policy import Policy
-from mage_pl.types import Group, Reply, Turn
+from mage_pl.training.parallel import TrainerRanks
 
 Loss = Callable[[MicroBatch], Terms]
 _FILLER = Turn(0, "act", "", Reply(prompt_ids=(0,), ids=(0,), logprobs=(0.0,)))
@@ -25,7 +26,7 @@ _FILLER = Turn(0, "act", "", Reply(prompt_ids=(0,), ids=(0,), logprobs=(0.0,)))
 class Updater:
     policy: Policy
     settings: OptimizerSettings
-    ranks: Ranks
+    ranks: TrainerRanks
     backward: Callable[[Tensor], None]
 
     @property
@@ -84,7 +85,7 @@ class Updater:
         for number, (batch, weight) in enumerate(batches, 1):
             with self.ranks.syncing(last=number == len(batches)):
                 terms = loss(batch)
-                # Ranks' gradients are averaged, and their sum is wanted.
+                # TrainerRanks' gradients are averaged, and their sum is wanted.
                 self.backward(terms["loss"] * (weight * self.ranks.count / tokens))
             sums.update({name: weight * term.item() / tokens for name, term in terms.items()})
             sums.update({"computed_tokens": weight * batch.size(self.policy.uses_tree)})

@@ -43,7 +43,7 @@ class GrowingChat(Memory):
 
     def recall(self, episodes: Sequence[Episode]) -> list[Memo]:
         return [
-            Memo(f"Episode {n}", episode.dialogue[-1], episode.dialogue[:-1])
+            Memo(f"Episode {n}", episode.dialogue[-1].content, episode.dialogue[:-1])
             for n, episode in enumerate(episodes, 1)
         ]
 

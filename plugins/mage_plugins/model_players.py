@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 from mage_pl import (
     ConfigError,
@@ -15,13 +15,17 @@ from mage_pl import (
     plugin,
     require_range,
 )
-from mage_pl.agents import Agent
-from mage_pl.files import user_path
-from mage_pl.rivals import Rival
+from mage_pl.rollout.model_opponents import ModelOpponent
+from mage_pl.rollout.responders import Responder
+from mage_pl.rollout.runner import Runner
+from mage_pl.support import user_path
+
+if TYPE_CHECKING:
+    from mage_pl.inference.agent import StoredAgent
 
 
 @dataclass(kw_only=True)
-class _ModelPlayer(Rival):
+class _ModelPlayer(ModelOpponent):
     temperature: float = 1.0
 
     def __post_init__(self) -> None:
@@ -44,13 +48,12 @@ class CheckpointPlayer(_ModelPlayer):
     def ways(self) -> tuple[RolloutSettings, Memory]:
         return self._stored.rollout, self._stored.memory
 
-    def agent(self, host: Any) -> AbstractContextManager[Agent]:
-        agent: AbstractContextManager[Agent] = self._stored.host(host).alone(self.temperature)
-        return agent
+    def responder(self, runner: Runner) -> AbstractContextManager[Responder]:
+        return self._stored.runner(runner).alone(self.temperature)
 
     @cached_property
-    def _stored(self) -> Any:
-        from mage_pl.training.stored import StoredAgent  # listing plugins must not import torch
+    def _stored(self) -> "StoredAgent":
+        from mage_pl.inference.agent import StoredAgent  # listing plugins must not import torch
 
         return StoredAgent(user_path(self.path))
 
@@ -83,7 +86,6 @@ class SamplerPlayer(_ModelPlayer):
     def ways(self) -> tuple[RolloutSettings, Memory]:
         return self._ways
 
-    def agent(self, host: Any) -> AbstractContextManager[Agent]:
-        own = replace(host, policy=None, sampler=self.sampler, settings=self.ways()[0])
-        agent: AbstractContextManager[Agent] = own.alone(self.temperature)
-        return agent
+    def responder(self, runner: Runner) -> AbstractContextManager[Responder]:
+        own = replace(runner, policy=None, sampler=self.sampler, settings=self.ways()[0])
+        return own.alone(self.temperature)

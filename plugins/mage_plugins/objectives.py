@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from mage_pl import Episode, MetaEpisode, Objective, require_range
-from mage_pl.credit import Discount, discounted_returns, paid_at_episode_ends
+from mage_pl.support import Discount, discounted_returns, paid_at_episode_ends
 
 
 @dataclass(kw_only=True)

@@ -17,8 +17,7 @@ from mage_pl import (
     require_positive,
     require_range,
 )
-from mage_pl.schema import changed
-from mage_pl.tasks import prepare
+from mage_pl.support import changed, prepare
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ from mage_pl import (
     Task,
     require_positive,
 )
-from mage_pl.errors import import_extra
+from mage_pl.support import import_extra
 
 
 @dataclass(kw_only=True)

@@ -8,7 +8,7 @@ from functools import cached_property
 from string import ascii_lowercase
 
 from mage_pl import Chance, Observation, Outcome, Play, Task
-from mage_plugins.envs.word_games import OPENING, UNREADABLE, WON, WordGame, read_letters
+from mage_plugins.envs.shared.word_games import OPENING, UNREADABLE, WON, WordGame, read_letters
 
 _ANSWER = re.compile(r"(\w+): (?:yes|no)\. (.*)")
 

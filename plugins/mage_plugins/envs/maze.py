@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from mage_pl import Chance, Environment, Observation, Outcome, Play, Split, Task, require_range
-from mage_plugins.envs import grids, levels
-from mage_plugins.envs.grids import MOVES, Hints, Plan
+from mage_plugins.envs.shared import grids, levels
+from mage_plugins.envs.shared.grids import MOVES, Hints, Plan
 
 _MAX_SIDE = 32
 _STEPS = grids.steps(_MAX_SIDE)  # every maze numbers its cells as the widest does

@@ -9,8 +9,8 @@ from typing import Literal
 import pyspiel
 
 from mage_pl import ConfigError, Observation, Outcome, Task
-from mage_pl.errors import unknown
-from mage_plugins.envs.spiel import SpielGame, load_game
+from mage_pl.support import unknown
+from mage_plugins.envs.shared.spiel import SpielGame, load_game
 
 _MAX_SIDE = 64
 _SIDE = re.compile(r"\b(?:(?:board_)?size|(?:num_)?(?:rows|cols|columns)|height|width|m|n)=(\d+)")

@@ -22,9 +22,8 @@ from mage_pl import (
     require_positive,
     require_range,
 )
-from mage_pl.chance import uniform
-from mage_pl.errors import import_extra, unknown
-from mage_plugins.envs.checker import Checker, time_limit
+from mage_pl.support import import_extra, uniform, unknown
+from mage_plugins.envs.shared.checker import Checker, time_limit
 
 _HELD_OUT = 0.1
 _MAX_ANSWER_CHARACTERS = 100_000

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mage_pl import Chance, Environment, Observation, Outcome, Play, Task, require_range
-from mage_pl.chance import derive
+from mage_pl.support import derive
 
 _THROWS = ("rock", "paper", "scissors")
 _RESULTS = ("draw", "win", "lose")  # by how far our throw comes after theirs

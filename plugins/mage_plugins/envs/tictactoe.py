@@ -7,7 +7,7 @@ from statistics import fmean
 import pyspiel
 
 from mage_pl import Observation, Outcome, Task
-from mage_plugins.envs.spiel import SpielGame, load_game
+from mage_plugins.envs.shared.spiel import SpielGame, load_game
 from mage_plugins.minimax import best_moves
 
 _WIN = 10.0

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mage_pl import Chance, Observation, Outcome, Play, Task
-from mage_plugins.envs.word_games import OPENING, UNREADABLE, WON, WordGame, read_letters
+from mage_plugins.envs.shared.word_games import OPENING, UNREADABLE, WON, WordGame, read_letters
 
 _ANSWER = re.compile(r"(\w+): (.*)")
 

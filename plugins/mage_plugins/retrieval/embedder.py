@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import cache, lru_cache, partial
 from typing import Any
 
-from mage_pl.errors import ConfigError, import_extra
-from mage_pl.files import user_path
+from mage_pl import ConfigError
+from mage_pl.support import import_extra, user_path
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
 _CACHED_TEXTS = 8192

@@ -21,9 +21,10 @@ class Local(Sampler):
         self._held = ExitStack()
 
     def load(self, policy: Any) -> None:
-        from mage_pl.training import engine, sharding  # listing plugins must not import torch
+        from mage_pl.inference import engine
+        from mage_pl.model import shards  # listing plugins must not import torch
 
-        self._held.enter_context(sharding.gathered(policy))
+        self._held.enter_context(shards.gathered(policy))
         self._engine = engine.Engine(
             policy, self.cache_tokens, self.batch_tokens, self.pack_weights
         )

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mage_pl import Completion, Request
-from mage_pl.prompts import roles
 from mage_plugins.samplers.server import Server
 
 
@@ -19,7 +18,7 @@ class OpenAI(Server):
     def _complete(self, request: Request) -> Completion:
         body = {
             "model": self.model,
-            "messages": roles(request.messages),
+            "messages": [message.as_dict() for message in request.messages],
             "max_tokens": request.max_tokens,
             "temperature": request.temperature,
             "top_p": request.top_p,

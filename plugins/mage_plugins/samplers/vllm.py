@@ -7,10 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mage_pl import Completion, ConfigError, PolicySettings, Request, RunError
-from mage_pl.chance import derive
-from mage_pl.choices import allowed_after
-from mage_pl.files import user_path
-from mage_pl.types import Tokens
+from mage_pl.support import Tokens, allowed_after, derive, user_path
 from mage_plugins.samplers.server import Server
 
 

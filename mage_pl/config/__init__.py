@@ -1,0 +1,3 @@
+"""From config files and flags to typed objects.
+It may import `core` and `files`.
+"""

@@ -1,0 +1,29 @@
+"""Has a runner play a panel, and then its controls."""
+
+from dataclasses import replace
+from typing import Any, get_args
+
+from mage_pl.evaluation import evaluate, summary
+from mage_pl.evaluation.evaluate import Control, Played
+from mage_pl.rollout.runner import Runner
+from mage_pl.rollout.tasks import Panel
+
+
+def play(runner: Runner, panel: Panel, control: Control | None = None) -> Played:
+    with runner.evaluating(panel.settings) as play_all:
+        return evaluate.play_panel(panel, runner.settings, runner.memory, play_all, control)
+
+
+def against_controls(runner: Runner, panel: Panel, played: Played) -> dict[str, Any]:
+    """The panel's entry in `test.json`."""
+    remembers = (panel.episodes or runner.settings.episodes) > 1
+    controls = {
+        name: play(runner, panel, name) if remembers else replace(played, failed=0)
+        for name in get_args(Control)
+    }
+    entry = summary.summarize(panel, runner.settings, played, controls)
+    if panel.env.value(panel.env.seats[0]) is not None:
+        with runner.evaluating() as play_all:
+            loss = evaluate.exploitability(panel, runner.settings, runner.memory, play_all)
+        entry["exploitability"] = loss
+    return entry

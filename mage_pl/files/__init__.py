@@ -1,0 +1,3 @@
+"""Reading, atomic writing, and the stored formats with their migrations.
+It may import `core`.
+"""

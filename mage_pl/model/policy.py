@@ -1,0 +1,227 @@
+"""The language model, with the two ways to get its logits: a token tree, and padded rows."""
+
+import copy
+import inspect
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.func import functional_call
+from torch.utils.checkpoint import checkpoint
+from transformers.cache_utils import get_layer_types_and_kwargs
+
+from mage_pl.core.messages import Tokens
+from mage_pl.core.settings import RolloutSettings
+from mage_pl.model import attention, flex
+from mage_pl.model.cpu import build
+from mage_pl.model.cpu import layers as lean
+from mage_pl.model.cpu.tape import Tape
+from mage_pl.model.loading import Source
+from mage_pl.model.shards import layers, whole
+from mage_pl.model.tree import TokenTree
+from mage_pl.rollout.chat import Chat
+
+
+class Policy(nn.Module):
+    """A causal model and its chat template.
+
+    Attributes:
+        uses_tree: Whether shared prefixes can be computed once.
+        context: The most tokens that one prompt and its reply may have.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        rollout: RolloutSettings,
+        dtype: torch.dtype = torch.float32,
+        seed: int = 0,
+        *,
+        reference: bool = False,
+    ) -> None:
+        super().__init__()
+        self.settings = settings = source.settings
+        self.model, self.dtype = source.load(dtype, seed), dtype
+        self._has_adapters = settings.lora is not None
+        self.frozen = None
+        if reference and not settings.lora:
+            self.frozen = copy.deepcopy(self.model).requires_grad_(False)
+        self.tokenizer = source.tokenizer
+        self.chat = Chat(
+            self.tokenizer, settings.chat_options, _stop_ids(self.base), rollout.max_prompt_tokens
+        )
+        config, limit = self.base.config.get_text_config(), _tree_limit(self.base)
+        self.context: float = getattr(config, "max_position_embeddings", None) or math.inf
+        replies = max(rollout.action.max_tokens, rollout.reflection.max_tokens)
+        longest = min(rollout.max_prompt_tokens + replies, self.context)
+        self.uses_tree = settings.token_tree and longest <= limit
+        if self.uses_tree:
+            self.context = min(self.context, limit)
+        models = filter(None, (self.base, self.frozen))
+        self._attends_by_blocks = self.uses_tree and all(map(attention.adopt, models))
+        suits = self._has_adapters and self._attends_by_blocks and lean.suits(self.base)
+        self._tape = Tape(layers(self.base), dtype) if suits else None
+        for layer in layers(self.base):
+            if suits:
+                lean.adopt(layer)
+            if settings.activation_checkpointing:  # transformers' own switch needs training mode
+                layer.forward = partial(_recomputed, layer.forward)
+        self._keeps_logits = "logits_to_keep" in inspect.signature(self.base.forward).parameters
+        self._as_reference = False
+        self._borrowed: dict[str, Tensor] | None = None
+        self.train(False)
+
+    @property
+    def base(self) -> Any:
+        """The transformers model, with any adapters in its layers."""
+        return self.model.get_base_model() if self._has_adapters else self.model
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @property
+    def is_snapshot(self) -> bool:
+        return self._borrowed is not None
+
+    @property
+    def tape(self) -> Tape | None:
+        """There is one where the layers run on our CPU kernels."""
+        return self._tape if self._tape and build.available(self.device, self.dtype) else None
+
+    def train(self, mode: bool = True) -> Self:
+        """Stay in evaluation mode: with dropout, the update would not see what was sampled from."""
+        return super().train(False)
+
+    @contextmanager
+    def reference(self) -> Iterator[None]:
+        """Give the untrained model's logits: the adapters switched off, or a frozen copy."""
+        with torch.no_grad():
+            if self._has_adapters:
+                with self.model.disable_adapter():
+                    yield
+                return
+            self._as_reference = True
+            try:
+                yield
+            finally:
+                self._as_reference = False
+
+    def snapshot(self) -> dict[str, Tensor]:
+        """A copy of the trained weights. Under FSDP all ranks must call this."""
+        trained = ((name, p) for name, p in self.base.named_parameters() if p.requires_grad)
+        return {name: whole(weight.detach()).to("cpu", copy=True) for name, weight in trained}
+
+    def identity(self) -> Any:
+        """What decides how it plays. Adapters that were never trained change nothing."""
+        weights = self.model.named_parameters()
+        sums = {name: whole(weight.detach()).double().sum().item() for name, weight in weights}
+        trained = any(total for name, total in sums.items() if "_B" in name.partition("lora")[2])
+        kept = [f"{total:.6g}" for name, total in sums.items() if trained or "lora_" not in name]
+        return [kept, self.settings.chat_options, self.settings.scratch.words]
+
+    def with_weights(self, snapshot: dict[str, Tensor]) -> Self:
+        """A policy for sampling that shares all other weights with this one."""
+        other = copy.copy(self)
+        other._borrowed = {name: weight.to(self.device) for name, weight in snapshot.items()}
+        return other
+
+    def blocks(self, visible: NDArray[np.bool_]) -> attention.Blocks:
+        return attention.plan(visible, self.dtype, self.device, split=self._attends_by_blocks)
+
+    def whole_tree(self, visible: NDArray[np.bool_]) -> attention.Blocks | flex.FlexBlocks:
+        """As `blocks`, where every node is a query and they are numbered depth first."""
+        if self.device.type == "cuda" and self._attends_by_blocks:
+            config = self.base.config.get_text_config()
+            width = config.hidden_size // config.num_attention_heads
+            if flex.works(self.device, self.dtype, getattr(config, "head_dim", None) or width):
+                return flex.FlexBlocks(visible, self.device)
+        return self.blocks(visible)
+
+    def tree_logits(
+        self,
+        tree: TokenTree,
+        queries: Sequence[int],
+        blocks: attention.Blocks | flex.FlexBlocks | lean.Pass,
+        keep: Sequence[int],
+        cache: Any = None,
+    ) -> Tensor:
+        """Compute the nodes `queries`, and give the logits of those at the indices `keep`."""
+        logits, _ = self.forward(
+            self.tensor([[tree.tokens[node] for node in queries]]),
+            keep,
+            position_ids=self.tensor([[tree.positions[node] for node in queries]]),
+            attention_mask=blocks.mask,
+            **({"blocks": blocks} if self._attends_by_blocks else {}),
+            **({"cache": cache, "use_cache": True} if cache is not None else {}),
+        )
+        return logits.squeeze(0)
+
+    def row_logits(self, rows: Sequence[Tokens], sites: Sequence[tuple[int, int]]) -> Tensor:
+        """The logits at each (row, position). Padding is on the right, where nothing sees it."""
+        width = max(map(len, rows))
+        ids = self.tensor([[*row, *[0] * (width - len(row))] for row in rows])
+        row_numbers, positions = np.array(sites).T
+        keep, columns = np.unique(positions, return_inverse=True)
+        logits, _ = self.forward(ids, keep.tolist(), attention_mask=torch.ones_like(ids))
+        return logits[self.tensor(row_numbers), self.tensor(columns)]
+
+    def forward(self, ids: Tensor, keep: Sequence[int], **inputs: Any) -> tuple[Tensor, Any]:
+        """The logits at the positions `keep` of every row, and the model's cache."""
+        model = self.frozen if self._as_reference else self.base
+        assert model is not None, "this policy was built without a reference"
+        inputs = {"use_cache": False, **inputs}
+        if self._keeps_logits:
+            inputs["logits_to_keep"] = self.tensor(keep)
+        mixed = self.dtype != torch.float32
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False):
+            if self._borrowed is None:
+                output = model(input_ids=ids, **inputs)
+            else:
+                output = functional_call(model, self._borrowed, (), {"input_ids": ids, **inputs})
+        logits = output.logits if self._keeps_logits else output.logits[:, self.tensor(keep)]
+        return logits, getattr(output, "cache", None)
+
+    def save_adapter(self, folder: Path) -> None:
+        """Write a PEFT adapter. Under FSDP all ranks must call this, and only it is gathered."""
+        trained = ((name, p) for name, p in self.model.named_parameters() if p.requires_grad)
+        weights = {name: whole(weight.detach()).cpu() for name, weight in trained}
+        self.model.save_pretrained(folder, state_dict=weights, save_embedding_layers=False)
+
+    def tensor(self, values: Any) -> Tensor:
+        return torch.as_tensor(values, device=self.device)
+
+
+def _recomputed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if not torch.is_grad_enabled():
+        return forward(*args, **kwargs)
+    return checkpoint(partial(forward, **kwargs), *args, use_reentrant=False)
+
+
+def _stop_ids(model: Any) -> list[int]:
+    configs = model.generation_config, model.config.get_text_config()
+    named = [getattr(config, "eos_token_id", None) for config in configs]
+    return [int(i) for ids in named if ids is not None for i in np.atleast_1d(ids)]
+
+
+def _tree_limit(model: Any) -> float:
+    """The longest sequence for which a token tree gives the model's own logits.
+
+    That is none unless tokens meet only in masked attention and are placed by position ids. A
+    tree's mask also bypasses a sliding window, so a sequence must fit within it.
+    """
+    kinds, options = get_layer_types_and_kwargs(model.config.get_text_config())
+    if not (
+        model.is_backend_compatible()
+        and set(kinds) <= {"full_attention", "sliding_attention"}
+        and "position_ids" in inspect.signature(model.forward).parameters
+    ):
+        return 0
+    return min(layer.get("sliding_window") or math.inf for layer in options)

@@ -1,0 +1,3 @@
+"""Plays meta-episodes, in text, for whoever answers.
+It may import `core`, `files` and `config`.
+"""

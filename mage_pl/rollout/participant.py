@@ -1,0 +1,183 @@
+"""One model's side of a meta-episode: what it is asked, what it said, and what it remembers."""
+
+import math
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+
+from mage_pl.core.chance import derive
+from mage_pl.core.environment import Observation, Outcome, Player
+from mage_pl.core.messages import Message
+from mage_pl.core.plugins import Memory
+from mage_pl.core.settings import ReplySettings, RolloutSettings
+from mage_pl.core.trajectory import Episode, Kind, Memo, MetaEpisode, Reply, Step, Turn
+from mage_pl.rollout import prompts, replies
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A turn that waits for its reply.
+
+    `seen` is the end that a reflection looks back on. `speaker` is the opponent that must
+    answer, if it is not the agent.
+    """
+
+    kind: Kind
+    prompt: prompts.Prompt
+    form: ReplySettings
+    legal: tuple[str, ...]
+    seed: int
+    seen: Outcome | None = None
+    speaker: Player | None = None
+
+
+@dataclass
+class Participant:
+    """Fills `meta`. The controls set `forgets`, or `borrowed`: episodes to remember as its own."""
+
+    meta: MetaEpisode
+    member: int | str
+    settings: RolloutSettings
+    memory: Memory
+    forgets: bool = False
+    borrowed: Sequence[Episode] | None = None
+    speaker: Player | None = None
+    steps: list[Step] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._rules = self.meta.task.env.rules(self.meta.task)
+        self._asked = {"act": 0, "reflect": 0}
+
+    @property
+    def moves(self) -> int:
+        """In all episodes so far."""
+        return self._asked["act"]
+
+    def begin(self) -> None:
+        self.steps, self._first_turn = [], len(self.meta.turns)
+        self._lines: list[str] = []
+        self._dialogue: tuple[Message, ...] = ()
+        self._told = 0  # of the lines, those that the dialogue holds
+        self._memos = tuple(self.memory.recall(self._remembered))
+
+    def see(self, seen: Observation | Outcome) -> None:
+        """What follows a move pays for it."""
+        self._lines.append(seen.text)
+        if self.steps:
+            turn = self.meta.turns[-1]
+            turn.reward += float(seen.reward) * self.meta.task.env.reward_scale
+            if seen.invalid:
+                self._penalize(turn)
+
+    def act(self, seen: Observation) -> Generator[Ask, Reply, str | None]:
+        """The action, or `None` if it was invalid."""
+        form, legal = self.settings.action, tuple(seen.actions)
+        found = self.memory.retrieve(self._remembered, seen.text)
+        prompt = self._prompt("act", form, legal, found)
+        anchor = seen.text if seen.anchor is None else seen.anchor
+        turn = yield from self._ask("act", prompt, form, legal, anchor)
+        unlisted = self.meta.task.env.takes_any_reply and self.speaker is None
+        turn.action = replies.read_action(turn.reply.text, form.format, legal, unlisted=unlisted)
+        self.steps.append(Step(seen.text, turn.action))
+        if turn.action is None:
+            self._penalize(turn)
+        self._lines.append(f"You: {turn.action}" if turn.action else "You gave no valid move.")
+        if self.memory.chat:
+            self._dialogue += (
+                Message("user", prompt.present),
+                Message("assistant", turn.reply.text),
+            )
+            self._told = len(self._lines) - bool(turn.action is None)
+        return turn.action
+
+    def end(self, outcome: Outcome) -> Episode:
+        self.see(outcome)
+        self._outcome = outcome
+        reward = math.fsum(turn.reward for turn in self.meta.turns[self._first_turn :])
+        if not math.isfinite(reward):
+            raise ValueError(f"the environment paid a reward of {reward}")
+        episode = Episode("\n".join(self._lines), reward, bool(outcome.success), steps=self.steps)
+        episode.metrics = outcome.metrics
+        if self.memory.chat:
+            end = Message("user", "\n".join(self._lines[self._told :]))
+            episode.dialogue = (*self._dialogue, end)
+        self.meta.episodes.append(episode)
+        return episode
+
+    def reflect(self) -> Generator[Ask, Reply, None]:
+        """Write memory. A control does not read its own, and so writes none."""
+        if self.forgets or self.borrowed is not None:
+            return
+        if self.memory.reflects:
+            form = self.settings.reflection
+            legal = tuple(self.meta.task.env.notes) if form.format == "choice" else ()
+            prompt = self._prompt("reflect", form, legal)
+            turn = yield from self._ask("reflect", prompt, form, legal, "reflect", self._outcome)
+            reflection = replies.read_reflection(turn.reply.text, form.format)
+            self.meta.episodes[-1].reflection = reflection or ""
+            if reflection is None:
+                self._penalize(turn)
+            if not _restates(reflection or "", self._outcome, legal):
+                turn.penalty += self.settings.misreport_penalty
+        with closing(self.memory.digest(self.meta.episodes)) as digest:
+            question = next(digest, None)
+            while question is not None:
+                form = replace(self.settings.reflection, format="bare")
+                prompt = prompts.Prompt("", (), question)
+                turn = yield from self._ask("reflect", prompt, form, (), "digest")
+                try:
+                    question = digest.send(replies.read_reflection(turn.reply.text, "bare") or "")
+                except StopIteration:
+                    return
+
+    @property
+    def _remembered(self) -> Sequence[Episode]:
+        own = [] if self.forgets else self.meta.episodes
+        return own if self.borrowed is None else self.borrowed[: len(own)]
+
+    def _prompt(
+        self,
+        kind: Kind,
+        form: ReplySettings,
+        legal: Sequence[str],
+        found: Sequence[Memo] | None = None,
+    ) -> prompts.Prompt:
+        memos = self._memos if found is None else tuple(found)
+        listed = legal if self.settings.list_actions else ()
+        present = prompts.present(self._lines[self._told :], kind, form.format, listed)
+        if not self.memory.chat:
+            return prompts.Prompt(self._rules, memos, present)
+        number = 1 if self.forgets else len(self.meta.episodes) + (kind == "act")
+        return prompts.Prompt(self._rules, memos, present, self._dialogue, f"Episode {number}: ")
+
+    def _ask(
+        self,
+        kind: Kind,
+        prompt: prompts.Prompt,
+        form: ReplySettings,
+        legal: tuple[str, ...],
+        anchor: str,
+        seen: Outcome | None = None,
+    ) -> Generator[Ask, Reply, Turn]:
+        # Counted within the kind, so that a control, with no reflections, draws alike.
+        seed = derive(self.meta.task.seed, self.member, kind, self._asked[kind])
+        self._asked[kind] += 1
+        reply = yield Ask(kind, prompt, form, legal, seed, seen, self.speaker)
+        turn = Turn(len(self.meta.episodes), kind, anchor, reply)
+        if form.format != "choice":
+            overlong = max(2 * len(reply.ids) / form.max_tokens - 1, 0)
+            turn.penalty = self.settings.length_penalty * overlong
+        self.meta.turns.append(turn)
+        return turn
+
+    def _penalize(self, turn: Turn) -> None:
+        if not turn.invalid:
+            turn.invalid = True
+            turn.penalty += self.settings.invalid_penalty
+
+
+def _restates(reflection: str, end: Outcome, notes: Sequence[str]) -> bool:
+    """A free reflection may say more. An end that has no note allows any."""
+    if notes:
+        return end.note not in notes or reflection == end.note
+    return end.text.casefold() in reflection.casefold()

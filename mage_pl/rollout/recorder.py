@@ -1,0 +1,49 @@
+"""Lets `mage try` and `mage check` see what an environment shows while the usual loop plays it."""
+
+from contextlib import closing
+from copy import copy
+from dataclasses import replace
+from typing import Any, cast
+
+from mage_pl.core.chance import Chance
+from mage_pl.core.environment import Environment, Observation, Outcome, Play, Task
+
+
+class Recorder:
+    """Stands in for one task's environment, which never notices.
+
+    Attributes:
+        task: The task to play in place of the original.
+        seen: For each episode so far, what the agent was shown.
+        starts: For each episode, its `start` before any draw.
+    """
+
+    def __init__(self, task: Task) -> None:
+        self._env = task.env
+        self.task = replace(task, env=cast(Environment, self))
+        self.seen: list[list[Observation | Outcome]] = []
+        self.starts: list[Chance] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._env, name)
+
+    def rules(self, task: Task) -> str:
+        return self._env.rules(replace(task, env=self._env))
+
+    def play(self, task: Task, start: Chance, luck: Chance) -> Play:
+        self.seen.append([])
+        self.starts.append(copy(start))
+        with closing(self._env.play(replace(task, env=self._env), start, luck)) as game:
+            action: Any = None
+            while True:
+                try:
+                    seen = game.send(action)
+                except StopIteration as end:
+                    self.note(end.value, Outcome)
+                    return cast(Outcome, end.value)
+                self.note(seen, Observation)
+                action = yield seen
+
+    def note(self, seen: Any, expected: type) -> None:
+        if not getattr(seen, "for_opponent", False):
+            self.seen[-1].append(seen)

@@ -1,0 +1,86 @@
+"""Seats the present weights at matches: for training, for panels, and as a frozen opponent."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Protocol, Self
+
+from mage_pl.config.schema import plugin
+from mage_pl.core.errors import ConfigError
+from mage_pl.core.plugins import LanguageModel, Memory, Sampler
+from mage_pl.core.settings import PanelSettings, RolloutSettings
+from mage_pl.rollout.chat import Chat
+from mage_pl.rollout.model_opponents import Router
+from mage_pl.rollout.ranks import Ranks
+from mage_pl.rollout.responders import Greedy, ModelResponder, Responder, TextResponder
+from mage_pl.rollout.scheduler import PlayAll
+
+_EXACT = PanelSettings(exact=True)
+
+
+class Weights(LanguageModel, Protocol):
+    """What the folders with no torch know of the policy."""
+
+    chat: Chat
+
+    def snapshot(self) -> dict[str, Any]: ...
+
+    def with_weights(self, snapshot: dict[str, Any]) -> Self: ...
+
+    def identity(self) -> Any:
+        """Plain data that differs between two policies that play differently."""
+
+
+@dataclass(frozen=True)
+class Runner:
+    """`policy` is `None` for a sampler that is `text_only`."""
+
+    policy: Weights | None
+    sampler: Sampler
+    settings: RolloutSettings
+    memory: Memory
+    ranks: Ranks = field(default_factory=Ranks)
+
+    @contextmanager
+    def playing(self) -> Iterator[PlayAll]:
+        """Plays matches as training does."""
+        with self.responder(self.settings.temperature) as responder:
+            yield partial(self.ranks.play, responder=responder)
+
+    @contextmanager
+    def evaluating(self, panel: PanelSettings = _EXACT) -> Iterator[PlayAll]:
+        # A branch finds its forks by being played, so each rank plays all of an exact panel.
+        ranks = Ranks() if panel.exact else self.ranks
+        with self.responder(*panel.decoding) as responder:
+            yield partial(ranks.play, responder=responder)
+
+    @contextmanager
+    def responder(
+        self, temperature: float, top_p: float = 1, top_k: int = 0
+    ) -> Iterator[Responder]:
+        """Answers for the present weights, and for any opponents that are models."""
+        with ExitStack() as held:
+            yield Router(held.enter_context(self.alone(temperature, top_p, top_k)), self, held)
+
+    @contextmanager
+    def alone(self, temperature: float, top_p: float = 1, top_k: int = 0) -> Iterator[Responder]:
+        sampler, decoding = self.sampler, (temperature, top_p, top_k)
+        responder: Responder
+        try:
+            sampler.load(self.policy)
+            if self.policy is None:
+                responder = TextResponder(self.settings.max_prompt_tokens, sampler, *decoding)
+            else:
+                responder = ModelResponder(self.policy.chat, sampler, *decoding)
+            yield responder if temperature else Greedy(responder)
+        finally:
+            sampler.unload()
+
+    def frozen(self, weights: dict[str, Any]) -> AbstractContextManager[Responder]:
+        """Other weights over the same base model, sampled in this process."""
+        if self.policy is None:
+            raise ConfigError("a snapshot needs the model that it was taken from")
+        policy = self.policy.with_weights(weights)
+        sampler = replace(self.sampler) if self.sampler.exact else plugin(Sampler, "local")  # type: ignore[type-var]
+        return replace(self, policy=policy, sampler=sampler).alone(self.settings.temperature)

@@ -1,0 +1,144 @@
+"""Plays many meta-episodes at once, so that the sampler sees their turns together."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from itertools import groupby
+
+from mage_pl.core.environment import Task
+from mage_pl.core.errors import ConfigError, RunError
+from mage_pl.core.plugins import Memory
+from mage_pl.core.settings import RolloutSettings
+from mage_pl.core.trajectory import Group, MetaEpisode, Reply
+from mage_pl.rollout.meta_episode import Match, Playing
+from mage_pl.rollout.participant import Ask
+from mage_pl.rollout.responders import Responder
+
+log = logging.getLogger(__name__)
+MAX_FAILURES_IN_A_ROW = 64
+_Step = Ask | MetaEpisode | Exception
+Results = list[MetaEpisode | str]  # for each match: what happened, or why it crashed or hung
+PlayAll = Callable[[Sequence[Match]], Results]
+
+
+def play(matches: Sequence[Match], responder: Responder) -> Results:
+    scheduler = Scheduler(matches, responder)
+    try:
+        scheduler.run()
+    finally:
+        scheduler.close()
+    results = (scheduler.results[key] for key in range(len(matches)))
+    return [_cause(result) if isinstance(result, Exception) else result for result in results]
+
+
+def play_groups(
+    tasks: Sequence[Task],
+    size: int,
+    settings: RolloutSettings,
+    memory: Memory,
+    play_all: PlayAll,
+    vary: Callable[[Task, int], Task] = lambda task, member: task,
+) -> list[Group]:
+    """Play each task `size` times. Failures are counted and left out, unless they are many."""
+    matches = [Match(vary(task, n), n, settings, memory) for task in tasks for n in range(size)]
+    groups = [Group(task) for task in tasks]
+    results = play_all(matches)
+    report_failures(results)
+    for index, result in enumerate(results):
+        if isinstance(result, MetaEpisode):
+            groups[index // size].members.append(result)
+        else:
+            groups[index // size].failures.append(result)
+    return groups
+
+
+def report_failures(results: Results) -> None:
+    failures = [result for result in results if isinstance(result, str)]
+    if failures and len(failures) == len(results):
+        raise RunError(f"every meta-episode failed; the first with {failures[0]}")
+    for failed, run in groupby(results, lambda result: isinstance(result, str)):
+        if failed and len(causes := list(run)) >= MAX_FAILURES_IN_A_ROW:
+            raise RunError(f"{len(causes)} meta-episodes in a row failed; one with {causes[0]}")
+    if failures:
+        log.warning(
+            "Left out %d of %d meta-episodes; the first failed with %s",
+            *(len(failures), len(results), failures[0]),
+        )
+
+
+class Scheduler:
+    """The matches in play. Each waits for a reply, or for its environment in a thread."""
+
+    def __init__(self, matches: Sequence[Match], responder: Responder) -> None:
+        self.matches, self.responder = matches, responder
+        self.games = {key: match.play() for key, match in enumerate(matches)}
+        self.stepping: dict[int, tuple[Future[_Step], float]] = {}  # with their deadlines
+        self.results: dict[int, MetaEpisode | Exception] = {}
+
+    def run(self) -> None:
+        for key in list(self.games):
+            self._advance(key, None)
+        while self.games:
+            if len(self.games) > len(self.stepping):
+                for key, reply in self.responder.poll():
+                    self._advance(key, reply)
+            else:
+                futures, deadlines = zip(*self.stepping.values(), strict=True)
+                wait(futures, min(deadlines) - time.monotonic(), FIRST_COMPLETED)
+            for key, (future, deadline) in list(self.stepping.items()):
+                if future.done():
+                    del self.stepping[key]
+                    self._settle(key, future.result())
+                elif time.monotonic() > deadline:
+                    self._close(key)
+                    limit = self.matches[key].task.env.timeout
+                    self.results[key] = TimeoutError(f"a step took more than {limit} s")
+
+    def close(self) -> None:
+        for key in list(self.games):
+            self._close(key)
+
+    def _advance(self, key: int, reply: Reply | None) -> None:
+        game, timeout = self.games[key], self.matches[key].task.env.timeout
+        if timeout is None:
+            self._settle(key, _step(game, reply))
+            return
+        # A daemon, as a pool's threads are not: one that hangs must not hold up the exit.
+        future: Future[_Step] = Future()
+        self.stepping[key] = future, time.monotonic() + timeout
+        threading.Thread(target=lambda: future.set_result(_step(game, reply)), daemon=True).start()
+
+    def _settle(self, key: int, step: _Step) -> None:
+        if isinstance(step, ConfigError):
+            raise step
+        if isinstance(step, Ask):
+            self.responder.submit(key, step)
+        else:
+            self.results[key] = step
+            del self.games[key]
+
+    def _close(self, key: int) -> None:
+        game = self.games.pop(key)
+        if key in self.stepping:  # a running generator can be closed only once it returns
+            self.stepping.pop(key)[0].add_done_callback(lambda _: game.close())
+        else:
+            game.close()
+
+
+def _step(game: Playing, reply: Reply | None) -> _Step:
+    try:
+        return next(game) if reply is None else game.send(reply)
+    except StopIteration as end:
+        return end.value
+    except Exception as error:
+        return error
+
+
+def _cause(error: Exception) -> str:
+    """The error, and the line that raised it."""
+    where, frame = "", error.__traceback__
+    while frame:
+        where, frame = f" ({frame.tb_frame.f_code.co_filename}:{frame.tb_lineno})", frame.tb_next
+    return f"{type(error).__name__}: {error}{where}"

@@ -1,0 +1,1 @@
+"""Bernoulli bandits, with their exact values."""

@@ -1,0 +1,1 @@
+"""Kuhn poker, with its exact values."""

@@ -1,0 +1,1 @@
+"""Math problems from the user's files."""

@@ -1,0 +1,126 @@
+"""Math problems from the user's files, with QuestA's hints."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from mage_pl import (
+    Chance,
+    ConfigError,
+    Environment,
+    Observation,
+    Outcome,
+    Play,
+    Split,
+    Task,
+    require_positive,
+    require_range,
+)
+from mage_pl.support import user_path
+from mage_plugins.envs.maths import answers, problems
+from mage_plugins.envs.shared.checker import Checker
+
+_MIN_HINT_CHARACTERS = 10
+_checker = Checker()
+_call = lru_cache(maxsize=4096)(_checker.call)  # a group repeats its answers
+
+
+@dataclass(kw_only=True)
+class Math(Environment):
+    """Math problems from files, checked by math-verify. A right answer pays 1.
+
+    Args:
+        path: One file, or a folder of files named for their splits.
+        problem_column: Null recognizes the usual names, as for the next two.
+        answer_column: The final answer.
+        solution_column: The worked solution, from which hints are cut.
+        held_out: The share of the problems for each of validation and test, where it has no file.
+        split_seed: Fixes which problems those are.
+        test_only: Every problem is a test problem, for a panel.
+        hide_answer: Cut a hint short before it would show the final answer.
+        lenient: Mark by QuestA's rule, which accepts some wrong answers.
+        check_seconds: CPU time after which an answer counts as wrong.
+        reward_scale: Training multiplies rewards by this.
+    """
+
+    max_turns = 1
+    notes = ("right", "wrong")
+    takes_any_reply = True
+    gives_hints = True
+
+    path: str = "data/math"
+    problem_column: str | None = None
+    answer_column: str | None = None
+    solution_column: str | None = None
+    held_out: float = 0.1
+    split_seed: int = 0
+    test_only: bool = False
+    hide_answer: bool = True
+    lenient: bool = False
+    check_seconds: float = 5.0
+    reward_scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        require_positive(self, "held_out", "check_seconds", "reward_scale")
+        require_range(self, "held_out", high=0.4)
+        require_range(self, "check_seconds", high=3600)
+
+    def prepare(self) -> None:
+        self.size("train")
+        _checker.call(answers.load)
+
+    def close(self) -> None:
+        _checker.close()
+
+    def size(self, split: Split) -> int:
+        return len(self._splits[split])
+
+    def rules(self, task: Task) -> str:
+        return ""
+
+    def play(self, task: Task, start: Chance, luck: Chance) -> Play:
+        problem = self._problem(task)
+        reply = yield Observation(problem.text + self._hint(task))
+        answer = answers.final_answer(reply, lenient=self.lenient)
+        if answer is None:
+            return Outcome("You gave no final answer.", 0.0, False, "wrong", invalid=True)
+        right = answers.same_text(problem.answer, answer) or self._equal(problem.answer, answer)
+        note = "right" if right else "wrong"
+        return Outcome(f"Your answer is {note}.", float(right), right, note)
+
+    def expert(self, task: Task, seen: Sequence[Sequence[Observation | Outcome]]) -> str:
+        return f"\\boxed{{{self._problem(task).answer}}}"
+
+    def secrets(self, task: Task, start: Chance) -> Sequence[str]:
+        texts = self.expert(task, ()), self._problem(task).solution
+        return [text for text in texts if text and not task.hint]
+
+    def _equal(self, gold: str, given: str) -> bool:
+        if answers.is_talk(gold, given):
+            return False
+        return bool(_call(answers.equivalent, gold, given, self.lenient, self.check_seconds))
+
+    @cached_property
+    def _splits(self) -> problems.Splits:
+        columns = problems.Columns(self.problem_column, self.answer_column, self.solution_column)
+        path = user_path(self.path).absolute()
+        return problems.load(path, columns, self.held_out, self.split_seed, self.test_only)
+
+    def _problem(self, task: Task) -> problems.Problem:
+        return self._splits[task.split][task.index]
+
+    def _hint(self, task: Task) -> str:
+        """What follows the problem, to the letter as QuestA writes it."""
+        if not task.hint:
+            return ""
+        if not any(problem.solution for problem in self._splits[task.split]):
+            raise ConfigError(
+                f"hints need worked solutions, and {self.path} has none; "
+                "set data.env.solution_column"
+            )
+        problem = self._problem(task)
+        hint = problem.solution[: math.floor(task.hint * len(problem.solution))]
+        if self.hide_answer:
+            hint = hint[: len(answers.before_answer(problem.solution, problem.answer))]
+        return f"\n\n## Hint.{hint}" if len(hint) >= _MIN_HINT_CHARACTERS else "\n\n"

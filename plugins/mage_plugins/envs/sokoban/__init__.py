@@ -1,0 +1,1 @@
+"""Sokoban: the game, its levels and a solver."""
