@@ -7,7 +7,6 @@ from statistics import fmean
 from scipy import special
 
 Interval = dict[str, float | None]
-_Z = 1.959963984540054
 
 
 def student(values: Sequence[float]) -> Interval:
@@ -23,8 +22,7 @@ def of_share(values: Sequence[float]) -> Interval:
     """Wilson's for wins and losses. For means of several, Student's, kept within 0 and 1."""
     if not set(values) <= {0, 1}:
         return {k: v if v is None else min(max(v, 0), 1) for k, v in student(values).items()}
-    mean, spread = fmean(values), _Z**2 / len(values)
-    centre = (mean + spread / 2) / (1 + spread)
-    half = math.sqrt(spread * mean * (1 - mean) + spread**2 / 4) / (1 + spread)
-    low, high = max(centre - half, 0.0), min(centre + half, 1.0)
-    return {"mean": mean, "low": min(low, mean), "high": max(high, mean)}
+    from scipy.stats import binomtest  # slow to import, and an exact panel does without it
+
+    low, high = binomtest(int(sum(values)), len(values)).proportion_ci(method="wilson")
+    return {"mean": fmean(values), "low": float(low), "high": float(high)}

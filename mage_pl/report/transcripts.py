@@ -43,9 +43,7 @@ def _sample(path: Path) -> list[Any]:
         file.seek(0)
         picked = islice(enumerate(file, 1), 0, stride * _META_EPISODES, stride)
         lines = [_line(path, number, line) for number, line in picked if line.strip()]
-    for line in lines:
-        line = migrations.migrated("rollouts", line, path)
-    return lines
+    return [migrations.migrated("rollouts", line, path) for line in lines]
 
 
 def _line(path: Path, number: int, line: bytes) -> Any:

@@ -69,6 +69,10 @@ def test_seeds_make_one_arm_and_other_settings_another():
         copy_run("base-seed1", 1, field_of_a_later_release=True),
         copy_run("heavy/1", 1, step_weight=2),
     ]
+    config = folders[2] / "config.yaml"  # what changes only memory and speed splits no arm
+    config.write_text(
+        config.read_text().replace("  optimizer:\n", "  optimizer:\n    reuse_gb: 0\n")
+    )
     arms = read_arms([*folders, folders[0]])
     assert [(arm.name, len(arm.runs)) for arm in arms] == [("base", 2), ("heavy", 2)]
 
@@ -82,6 +86,16 @@ def test_any_one_file_of_a_first_version_run_is_enough(mage, kept):
     assert ("-0.188" in page) == ("Not tested" not in page) == (kept == "test.json")
     assert ("Your card" in page) == (kept == "rollouts")
     assert "http" not in page.replace("http-equiv", "")
+
+
+def test_every_stored_sample_appears(mage):
+    samples = sorted(V1.parent.iterdir())
+    mage("report", *samples)
+    page = Path("report.html").read_text()
+    for sample in samples:
+        panel = json.loads((sample / "test.json").read_text())["panels"]["in_domain"]
+        assert f"<b>{panel['episodes'][-1]['reward']['mean']:.3f}</b>" in page
+        assert f"{sample.name}: training, step" in page
 
 
 def test_the_main_plot_alone(mage):
