@@ -10,6 +10,8 @@ from mage_pl.core.errors import ConfigError, require_positive, require_range
 # A constant, or [step, value] points joined by straight lines.
 Schedule = float | list[tuple[int, float]]
 ReplyFormat = Literal["tagged", "boxed", "plain", "bare", "choice"]
+MAX_EPISODES = 10_000
+MAX_META_EPISODES = 1_000_000  # played at once
 
 
 def value_at(schedule: Schedule, step: int) -> float:
@@ -88,6 +90,7 @@ class PolicySettings:
     Args:
         name: A Hugging Face causal model, by name or folder; or `scratch`.
         lora: Adapter settings; null for full fine-tuning.
+        adapter: A PEFT folder to start from. It is merged into the base, so KL is measured from it.
         scratch: The shape of the `scratch` model.
         chat_options: Passed to the chat template, such as `enable_thinking`.
         token_tree: Compute shared prefixes once, if the model allows. False forces padded rows.
@@ -102,6 +105,7 @@ class PolicySettings:
     token_tree: bool = True
     activation_checkpointing: bool = False
     trust_remote_code: bool = False
+    adapter: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,6 +161,7 @@ class RolloutSettings:
 
     def __post_init__(self) -> None:
         require_positive(self, "episodes", "temperature", "max_prompt_tokens")
+        require_range(self, "episodes", low=1, high=MAX_EPISODES)
         require_range(self, "invalid_penalty", "length_penalty", "misreport_penalty")
         if self.total_turns != "auto":
             require_positive(self, "total_turns")
@@ -246,6 +251,7 @@ class WarmStartSettings:
     def __post_init__(self) -> None:
         require_range(self, "steps")
         require_positive(self, "tasks", "lr")
+        require_range(self, "tasks", low=1, high=MAX_META_EPISODES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -276,6 +282,8 @@ class PanelSettings:
         require_range(self, "temperature", "top_k")
         require_positive(self, "top_p", "samples")
         require_range(self, "top_p", high=1)
+        if (self.tasks or 1) * self.samples > MAX_META_EPISODES:
+            raise ConfigError(f"tasks times samples must be at most {MAX_META_EPISODES:,}")
 
     @property
     def decoding(self) -> tuple[float, float, int]:

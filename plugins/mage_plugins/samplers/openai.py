@@ -15,7 +15,7 @@ class OpenAI(Server):
     model: str
     extra_body: dict[str, Any] = field(default_factory=dict)  # a null removes one of our fields
 
-    def _complete(self, request: Request) -> Completion:
+    async def _complete(self, request: Request) -> Completion:
         body = {
             "model": self.model,
             "messages": [message.as_dict() for message in request.messages],
@@ -25,7 +25,7 @@ class OpenAI(Server):
             "seed": request.seed % 2**31,
             **self.extra_body,
         }
-        answer = self._json("chat/completions", {k: v for k, v in body.items() if v is not None})
-        choice = answer["choices"][0]
+        body = {name: value for name, value in body.items() if value is not None}
+        choice = (await self._json("chat/completions", body))["choices"][0]
         text, cut = choice["message"].get("content") or "", choice["finish_reason"] == "length"
         return Completion(request.key, (), (), "length" if cut else "stop", text)

@@ -1,14 +1,21 @@
 """What samplers behind HTTP share: bounded concurrency, retries, the key, and clear errors."""
 
+import asyncio
+import json
 import os
+import random
 import re
 from abc import abstractmethod
-from contextlib import ExitStack
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 from queue import Empty, SimpleQueue
-from threading import Event, Thread
-from typing import TYPE_CHECKING, Any
+from time import time
+from typing import Any
 from urllib.parse import urlsplit
+
+import tenacity
 
 from mage_pl import (
     Completion,
@@ -21,12 +28,16 @@ from mage_pl import (
     require_range,
 )
 
-if TYPE_CHECKING:  # slow to import, and `mage plugins` does without it
-    import requests
-
-_PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
 _TOO_LONG = re.compile(r"context.(length|window|size)|max_model_len|model length|too long", re.I)
 _POLL_SECONDS = 0.05
+
+
+class Passing(Exception):
+    """A fault that another try may not meet. `pause` is the wait that the server asks for."""
+
+    def __init__(self, fault: str, pause: float | None = None) -> None:
+        super().__init__(fault)
+        self.pause = pause
 
 
 @dataclass(kw_only=True)
@@ -56,60 +67,48 @@ class Server(Sampler):
         self._key()
 
     def load(self, policy: Any) -> None:
-        self._session = self._held.enter_context(self._connect())
-        self._todo: SimpleQueue[Request | None] = SimpleQueue()
-        self._done: SimpleQueue[Completion | Exception] = SimpleQueue()
-        self._over = Event()
-        # Daemons, as a pool's threads are not: a stalled request must not hold up the exit.
-        for _ in range(self.concurrency):
-            Thread(
-                target=self._work, args=(self._todo, self._done, self._over), daemon=True
-            ).start()
-            self._held.callback(self._todo.put, None)
+        import openai  # slow to import, and `mage plugins` does without it
+        from anyio.from_thread import start_blocking_portal
+
+        hooks = {"request": [self._sign]}
+        http = openai.DefaultAsyncHttpxClient(follow_redirects=False, event_hooks=hooks)
+        self._client = openai.AsyncOpenAI(
+            base_url=self.url, api_key="none", max_retries=0, timeout=None, http_client=http
+        )
+        self._slots = asyncio.Semaphore(self.concurrency)
+        self._done: SimpleQueue[Future[Completion]] = SimpleQueue()
+        self._portal = self._held.enter_context(start_blocking_portal())
+        self._held.callback(self._portal.call, self._portal.stop, True)  # cancels what is left
+        self._held.callback(self._portal.call, self._client.close)
 
     def submit(self, request: Request) -> None:
-        self._todo.put(request)
+        self._portal.start_task_soon(self._in_turn, request).add_done_callback(self._done.put)
 
     def poll(self) -> list[Completion]:
         try:
-            done = self._done.get(timeout=_POLL_SECONDS)
+            return [self._done.get(timeout=_POLL_SECONDS).result()]
         except Empty:
             return []
-        if isinstance(done, LookupError | TypeError):
-            raise RunError(f"{self.url} sent a reply that lacks a field: {done!r}") from done
-        if isinstance(done, Exception):
-            raise done
-        return [done]
+        except (LookupError, TypeError) as error:
+            raise RunError(f"{self.url} sent a reply that lacks a field: {error!r}") from error
 
     def unload(self) -> None:
-        self._over.set()
         self._held.close()
 
-    def _work(
-        self,
-        todo: SimpleQueue[Request | None],
-        done: SimpleQueue[Completion | Exception],
-        over: Event,
-    ) -> None:
-        while (request := todo.get()) and not over.is_set():
-            try:
-                done.put(self._complete(request))
-            except Exception as error:
-                done.put(error)
-
     @abstractmethod
-    def _complete(self, request: Request) -> Completion: ...
+    async def _complete(self, request: Request) -> Completion: ...
 
-    def _connect(self) -> "requests.Session":
-        from mage_plugins.samplers.connection import connect
+    async def _in_turn(self, request: Request) -> Completion:
+        async with self._slots:
+            return await self._complete(request)
 
-        return connect(
-            key=self._key,
-            size=self.concurrency,
-            retries=self.retries,
-            backoff=self.backoff,
-            passing=_PASSING_FAULTS,
-        )
+    async def _sign(self, request: Any) -> None:
+        """Write every header anew: the client adds some from OPENAI_* variables."""
+        key, size = self._key(), str(len(request.content))
+        request.headers.clear()
+        request.headers.update({"Host": request.url.netloc.decode(), "Content-Length": size})
+        request.headers.update({"Content-Type": "application/json", "User-Agent": "mage-pl"})
+        request.headers.update({"Authorization": f"Bearer {key}"} if key else {})
 
     def _key(self) -> str:
         if not self.api_key_env:
@@ -119,46 +118,64 @@ class Server(Sampler):
             raise ConfigError("the variable that model.sampler.api_key_env names holds no key")
         return key
 
-    def _json(self, path: str, body: dict[str, Any] | None = None) -> Any:
-        response = self._send(path, body)
-        try:
-            return response.json()
-        except ValueError:
-            raise RunError(f"{self.url} did not answer {path} with JSON") from None
+    async def _json(self, path: str, body: dict[str, Any] | None = None) -> Any:
+        answer = await self._send(path, body)
+        with suppress(ValueError):
+            return json.loads(answer)
+        raise RunError(f"{self.url} did not answer {path} with JSON")
 
-    def _send(self, path: str, body: dict[str, Any] | None = None) -> "requests.Response":
-        from requests import RequestException
-
-        url, tries = f"{self.url.rstrip('/')}/{path}", f"{self.retries + 1} tries"
+    async def _send(self, path: str, body: dict[str, Any] | None = None) -> Any:
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(Passing),
+            stop=tenacity.stop_after_attempt(self.retries + 1),
+            wait=self._pause,
+            reraise=True,
+        )
         try:
-            response = self._session.request(
-                "GET" if body is None else "POST",
-                url,
-                json=body,
-                timeout=self.timeout,
-                allow_redirects=False,
-            )
-        except RequestException as error:
-            slow = "timed out" in str(error)
-            fault = f"no answer within {self.timeout:g} s" if slow else "no connection"
-            raise RunError(f"{url}: {fault}, after {tries}") from None
-        status = response.status_code
-        if status < 300:
-            return response
-        said = response.text.replace(self._key(), "***") if self._key() else response.text
+            return await retrying(self._try, path, body)
+        except Passing as fault:
+            raise RunError(f"{self.url}: {fault}, after {self.retries + 1} tries") from None
+
+    def _pause(self, state: Any) -> float:
+        asked: float | None = state.outcome.exception().pause
+        doubled: float = self.backoff * (2 ** (state.attempt_number - 1) + random.random())
+        return doubled if asked is None else asked
+
+    async def _try(self, path: str, body: dict[str, Any] | None) -> Any:
+        import openai
+
+        try:
+            async with asyncio.timeout(self.timeout):
+                if body is None:
+                    return await self._client.get(path, cast_to=bytes)
+                return await self._client.post(path, cast_to=bytes, body=body)
+        except TimeoutError:
+            raise Passing(f"no answer within {self.timeout:g} s") from None
+        except openai.APIConnectionError:
+            raise Passing("no connection") from None
+        except openai.APIStatusError as error:
+            raise self._explained(error.response, (body or {}).get("model")) from None
+
+    def _explained(self, response: Any, model: str | None) -> Exception:
+        url, status, key = self.url, response.status_code, self._key()
+        said = response.text.replace(key, "***") if key else response.text
         said = f"HTTP {status}: {said[:500]!r}"
         if status in (401, 403):
-            fault = (
-                "refused the key in api_key_env" if self._key() else "wants a key: set api_key_env"
-            )
-            raise ConfigError(f"{url} {fault} (HTTP {status})")
-        if status in _PASSING_FAULTS:
-            raise RunError(f"{url} still fails after {tries} ({said})")
+            fault = "refused the key in api_key_env" if key else "wants a key: set api_key_env"
+            return ConfigError(f"{url} {fault} (HTTP {status})")
+        if status in (408, 409, 429) or status >= 500:
+            return Passing(said, _retry_after(response.headers.get("retry-after", "")))
         if status == 413 or _TOO_LONG.search(said):
-            raise ConfigError(
+            return ConfigError(
                 f"a prompt is too long for the model at {url}; lower "
                 f"model.rollout.max_prompt_tokens or the reply's max_tokens ({said})"
             )
-        if body and "model" in body and (status == 404 or "model" in said.lower()):
-            raise ConfigError(f"{url} does not serve the model '{body['model']}' as asked ({said})")
-        raise ConfigError(f"{url} refused the request ({said})")
+        if model and (status == 404 or "model" in said.lower()):
+            return ConfigError(f"{url} does not serve the model '{model}' as asked ({said})")
+        return ConfigError(f"{url} refused the request ({said})")
+
+
+def _retry_after(header: str) -> float | None:
+    with suppress(ValueError):
+        return max(parsedate_to_datetime(header).timestamp() - time(), 0)
+    return float(header) if re.fullmatch(r"\d{1,9}(\.\d+)?", header) else None

@@ -25,8 +25,9 @@ class VLLM(Server):
             )
         if self.adapter_dir and not user_path(self.adapter_dir).is_dir():
             raise ConfigError(f"model.sampler.adapter_dir: {self.adapter_dir} is not a folder")
-        with self._connect() as self._session:
-            self._json("models")
+        with self._held:
+            super().load(None)
+            self._portal.call(self._json, "models")
 
     def load(self, policy: Any) -> None:
         super().load(policy)
@@ -35,8 +36,9 @@ class VLLM(Server):
         folder = Path(self._held.enter_context(tempfile.TemporaryDirectory("", "mage-", parent)))
         policy.save_adapter(folder)
         self._adapter = folder.name
+        body = {"lora_name": folder.name, "lora_path": str(folder)}
         try:
-            self._send("load_lora_adapter", {"lora_name": folder.name, "lora_path": str(folder)})
+            self._portal.call(self._send, "load_lora_adapter", body)
         except (ConfigError, RunError) as error:
             raise type(error)(
                 f"{error}. The server needs --enable-lora, a large enough --max-lora-rank, "
@@ -46,11 +48,11 @@ class VLLM(Server):
 
     def _forget_adapter(self) -> None:
         with suppress(ConfigError, RunError):  # whatever ended the batch is the error to report
-            self._send("unload_lora_adapter", {"lora_name": self._adapter})
+            self._portal.call(self._send, "unload_lora_adapter", {"lora_name": self._adapter})
 
-    def _complete(self, request: Request) -> Completion:
+    async def _complete(self, request: Request) -> Completion:
         if not request.choices:
-            ids, logprobs = self._sample(
+            ids, logprobs = await self._sample(
                 request, (), max_tokens=request.max_tokens, stop_token_ids=sorted(request.stop)
             )
             stopped = ids[-1] in request.stop
@@ -62,13 +64,15 @@ class VLLM(Server):
             token: Tokens = allowed
             logprob: tuple[float, ...] = (0.0,)
             if len(allowed) > 1:
-                token, logprob = self._sample(request, ids, max_tokens=1, allowed_token_ids=allowed)
+                token, logprob = await self._sample(
+                    request, ids, max_tokens=1, allowed_token_ids=allowed
+                )
                 if token[0] not in allowed:
                     raise RunError(f"{self.url} ignored allowed_token_ids")
             ids, logprobs = ids + token, logprobs + logprob
         return Completion(request.key, ids, logprobs, "stop")
 
-    def _sample(
+    async def _sample(
         self, request: Request, so_far: Tokens, **options: Any
     ) -> tuple[Tokens, tuple[float, ...]]:
         # Every sampling field is given, or the server would take it from the model's own defaults.
@@ -87,5 +91,5 @@ class VLLM(Server):
             "return_token_ids": True,
             **options,
         }
-        choice = self._json("completions", body)["choices"][0]
+        choice = (await self._json("completions", body))["choices"][0]
         return tuple(choice["token_ids"]), tuple(choice["logprobs"]["token_logprobs"])

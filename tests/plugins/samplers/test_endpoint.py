@@ -1,5 +1,6 @@
 """Testing and playing through an OpenAI-compatible endpoint."""
 
+import asyncio
 import io
 import json
 import re
@@ -105,7 +106,8 @@ def test_concurrency_is_used_and_bounded(ask):
 def test_retries_back_off_and_honour_retry_after(ask, monkeypatch):
     pauses, faults = [], [(*error(429, "slow down"), {"Retry-After": s}) for s in (7, 0.5, "soon")]
     faults += [error(503, "busy")] * 2
-    monkeypatch.setattr("urllib3.util.retry.time.sleep", pauses.append)
+    sleep = asyncio.sleep
+    monkeypatch.setattr("asyncio.sleep", lambda seconds: pauses.append(seconds) or sleep(0))
     with serving(lambda *sent: faults.pop(0) if faults else always_bet(*sent)) as url:
         ask(url, "--model.sampler.concurrency=1", "--model.sampler.backoff=1")
     assert [int(pause) for pause in pauses] == [
@@ -144,7 +146,7 @@ def test_a_server_that_never_answers_is_timed_out(ask):
             "a prompt is too long",
         ),
         (error(400, f"No seed for {KEY}"), 2, "refused the request"),
-        (error(500, "oops"), 1, "still fails after 6 tries"),
+        (error(500, "oops"), 1, 'oops", "code": 500}}\', after 6 tries'),
         ((200, "<html>"), 1, "did not answer chat/completions with JSON"),
         ((200, {"choices": []}), 1, "lacks a field"),
         ((307, "", {"Location": "/elsewhere"}), 2, "HTTP 307"),
@@ -154,6 +156,16 @@ def test_a_servers_refusal_is_explained_without_the_key(ask, answer, status, mes
     with serving(lambda *_: answer) as url:
         result = ask(url, "--model.sampler.api_key_env=MY_KEY", status=status)
     assert message in result.err and KEY not in result.out + result.err
+
+
+def test_no_openai_variable_reaches_a_server(ask, monkeypatch):
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "private")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: private\nUser-Agent: private")
+    sent = []
+    with serving(lambda *s: sent.append(str(s[2])) or always_bet(*s)) as url:
+        ask(url)
+    assert sent and not re.search("private|Authorization", "".join(sent))
 
 
 def test_the_key_is_sent_and_never_saved_or_printed(ask, caplog):
