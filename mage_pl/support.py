@@ -4,6 +4,7 @@ from mage_pl.algorithm.credit import Discount, discounted_returns, paid_at_episo
 from mage_pl.config.schema import changed
 from mage_pl.core.chance import derive, uniform
 from mage_pl.core.choices import allowed_after
+from mage_pl.core.environment import require_drawable
 from mage_pl.core.errors import import_extra, unknown
 from mage_pl.core.messages import Tokens
 from mage_pl.files.atomic import cache_folder, new_folder
@@ -29,6 +30,7 @@ __all__ = [
     "paid_at_episode_ends",
     "prepare",
     "read_text",
+    "require_drawable",
     "require_size",
     "uniform",
     "unique_keys",

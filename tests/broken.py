@@ -21,6 +21,7 @@ from mage_pl import (
     Population,
     Sampler,
 )
+from mage_plugins.players import RandomPlayer
 
 CODES = tuple(f"code{n}" for n in range(5))
 
@@ -258,6 +259,9 @@ class FancyState(Curriculum):
     def state_dict(self):
         return {"seen": Counter()}
 
+    def load_state_dict(self, state):
+        pass
+
 
 @dataclass
 class Peeking(Curriculum):
@@ -317,3 +321,15 @@ class Overruns(Sampler):
 
     def poll(self):
         return self.done
+
+
+@dataclass
+class Benched(Population):
+    """Sound: it measures the agent against an opponent that training never draws."""
+
+    def members(self, split):
+        return [Opponent("drawn", RandomPlayer()), Opponent("benched", RandomPlayer(), weight=0)]
+
+    def measure(self, arena):
+        (group,) = arena.play(arena.tasks(1, self.members("train")[1]), 1)
+        assert group.task.opponent_name == "benched"

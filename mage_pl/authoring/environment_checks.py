@@ -38,7 +38,7 @@ _ALIAS = "zq-hidden-name"
 _LOCAL_STATE = "Keep an episode's state in local variables of `play`"
 
 
-class _Games:
+class _PlayedChecks:
     """An environment that sets a `timeout` has slow steps, and gets a shorter examination."""
 
     _randomness: str
@@ -71,7 +71,7 @@ class _Games:
         return rehearsal
 
 
-class PlayerChecks(_Games):
+class PlayerChecks(_PlayedChecks):
     _randomness = "Draw from `luck` alone. To remember, have `lineup` repeat a fresh copy."
     _state = "One player meets many agents at once. To remember, have `lineup` repeat a fresh copy."
 
@@ -97,7 +97,7 @@ class PlayerChecks(_Games):
         require_same(self._records, again, "after `mutated`", "Return a copy; leave self as it is.")
 
 
-class EnvironmentChecks(_Games):
+class EnvironmentChecks(_PlayedChecks):
     _randomness = f"Draw from `start`, `luck` and `task.seed` alone. {_LOCAL_STATE}."
     _state = f"{_LOCAL_STATE}, not on `self`: one instance serves many episodes at once."
 

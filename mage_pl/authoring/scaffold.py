@@ -8,6 +8,7 @@ from string import Template
 
 from mage_pl.config import registry
 from mage_pl.core.errors import ConfigError
+from mage_pl.core.plugins import KINDS, snake_case
 from mage_pl.files.atomic import new_folder
 
 _NEXT = """\
@@ -39,7 +40,7 @@ def write(kind: type, name: str) -> str:
         "name": name,
         "Class": _class_name(name, templates[f"{name}_plugin.py"]),
         "Kind": kind.__name__,
-        "group": registry.KINDS[kind],
+        "group": KINDS[kind].group,
     }
     with new_folder(folder) as partial:
         for file, template in templates.items():
@@ -56,6 +57,6 @@ def _class_name(name: str, source: str) -> str:
     imported = re.findall(r"\w+", source.partition("@dataclass")[0].rpartition('"""')[2])
     for candidate in (name.title().replace("_", ""), name.capitalize(), name.upper()):
         taken = keyword.iskeyword(candidate) or candidate in imported
-        if not taken and registry.snake_case(candidate) == name:
+        if not taken and snake_case(candidate) == name:
             return candidate
     raise ConfigError(f"'{name}' cannot name a class; choose another name")

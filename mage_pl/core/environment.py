@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
@@ -235,3 +236,14 @@ class Part:
 
     def __post_init__(self) -> None:
         require_positive(self, "weight")
+        if self.opponents:
+            require_drawable(self.opponents, "opponents")
+
+
+def require_drawable(members: Sequence[Opponent | Part], field: str) -> None:
+    """Refuse a list that has no weight to draw by, or two members of one name."""
+    if not any(member.weight > 0 for member in members):
+        raise ConfigError(f"{field} needs at least one with a weight above 0")
+    ((name, count),) = Counter(member.name for member in members).most_common(1)
+    if count > 1:
+        raise ConfigError(f"{count} {field} have the name '{name}'")

@@ -46,42 +46,42 @@ class Match:
     def _play(self, agent: Participant, *, donor: bool = False) -> Playing:
         task = agent.meta.task
         lineup = task.opponent.player.lineup() if task.opponent else None
-        rivals: dict[int, Participant] = {}
+        others: dict[int, Participant] = {}
         for number in count():
             if donor and number == self.settings.episodes - 1:  # nobody would read the last
                 break
-            today, rival = task, None
+            faced, other = task, None  # the task with this episode's player; a model's side
             if task.opponent and lineup:
                 player = next(lineup)
                 if player is not task.opponent.player:
-                    today = replace(task, opponent=replace(task.opponent, player=player))
+                    faced = replace(task, opponent=replace(task.opponent, player=player))
                 if player.reads:
-                    rival = rivals[id(player)] = rivals.get(id(player)) or self._rival(today)
+                    other = others[id(player)] = others.get(id(player)) or self._other_side(faced)
             deal = 0 if self.settings.start == "same" else number
             start = self.chance(derive(task.seed, "start", deal))
             luck = self.chance(derive(task.seed, "donor" if donor else "luck", self.member, number))
-            with closing(task.env.play(today, start, luck)) as game:
-                outcome = yield from self._episode(game, agent, rival)
+            with closing(task.env.play(faced, start, luck)) as game:
+                outcome = yield from self._episode(game, agent, other)
             if self._is_over(agent, outcome):
                 break
             yield from agent.reflect()
-            if rival:
-                yield from rival.reflect()
+            if other:
+                yield from other.reflect()
         return agent.meta
 
     def _episode(
-        self, game: Play, agent: Participant, rival: Participant | None
+        self, game: Play, agent: Participant, other: Participant | None
     ) -> Generator[Ask, Reply, Outcome]:
         env = self.task.env
         limit = min(env.max_turns, (self._total_turns or agent.moves + env.max_turns) - agent.moves)
-        for participant in filter(None, (agent, rival)):
+        for participant in filter(None, (agent, other)):
             participant.begin()
         seen = _send(game, None)
         while isinstance(seen, Observation):
             if seen.for_opponent:
-                assert rival, "only an opponent that `reads` can be shown an observation"
-                rival.see(seen)
-                seen = _send(game, (yield from rival.act(seen)) or "")
+                assert other, "only an opponent that `reads` can be shown an observation"
+                other.see(seen)
+                seen = _send(game, (yield from other.act(seen)) or "")
                 continue
             agent.see(seen)
             action = None
@@ -92,8 +92,8 @@ class Match:
             ran_out = Outcome("You ran out of turns.", seen.forfeit, success=False)
             seen = ran_out if action is None else _send(game, action)
         agent.end(seen)
-        if rival:
-            rival.end(seen.opponent or Outcome("They ran out of turns.", 0.0, success=False))
+        if other:
+            other.end(seen.opponent or Outcome("They ran out of turns.", 0.0, success=False))
         return seen
 
     def _is_over(self, agent: Participant, outcome: Outcome) -> bool:
@@ -111,7 +111,7 @@ class Match:
     def _participant(self, task: Task) -> Participant:
         return Participant(MetaEpisode(task), self.member, self.settings, self.memory, self.forgets)
 
-    def _rival(self, task: Task) -> Participant:
+    def _other_side(self, task: Task) -> Participant:
         """A model in the other seat. It plays as the agent does, unless it has ways of its own."""
         assert task.opponent is not None
         player, meta = task.opponent.player, MetaEpisode(replace(task, seat=1 - task.seat))

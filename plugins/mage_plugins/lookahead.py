@@ -8,14 +8,14 @@ from itertools import groupby, pairwise
 from statistics import fmean
 
 from mage_pl import Group, MetaEpisode, Turn, require_range
-from mage_plugins.normalizers import _centred, _Grouped
+from mage_plugins.normalizers import Grouped, centred
 
 _Habits = dict[tuple[str, str], str]  # by note and anchor, the action that gained most
 _Term = tuple[Turn, Hashable, float]  # a value, and the key of those that it is compared with
 
 
 @dataclass(kw_only=True)
-class Lookahead(_Grouped):
+class Lookahead(Grouped):
     """Values a move by the best play seen after it, and a first episode by the note it leads to.
 
     Args:
@@ -178,7 +178,7 @@ def _compared(terms: Iterable[_Term]) -> Iterator[tuple[Turn, float]]:
         pools[key].append((turn, value))
     for pool in pools.values():
         turns, values = zip(*pool, strict=True)
-        yield from zip(turns, _centred(values, False), strict=True)
+        yield from zip(turns, centred(values, False), strict=True)
 
 
 def _action(turn: Turn) -> str:

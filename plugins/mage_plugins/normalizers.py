@@ -11,7 +11,7 @@ from mage_pl import ConfigError, Group, MetaEpisode, Normalizer, require_range
 
 
 @dataclass(kw_only=True)
-class _Grouped(Normalizer):
+class Grouped(Normalizer):
     """Compares meta-episodes that agree in all of `group_by`; with none, a whole step's."""
 
     group_by: tuple[Literal["task", "opponent", "seat", "environment"], ...] = ("task",)
@@ -23,7 +23,7 @@ class _Grouped(Normalizer):
 
 
 @dataclass(kw_only=True)
-class GiGPO(_Grouped):
+class GiGPO(Grouped):
     """Compares a turn's score with the group's, and its return with those at the same anchor."""
 
     score_weight: float = 1.0
@@ -36,14 +36,14 @@ class GiGPO(_Grouped):
 
     def advantages(self, group: Group) -> list[list[float]]:
         turns = [turn for member in group.members for turn in member.turns]
-        scores = _centred([turn.score for turn in turns], self.divide_by_std)
+        scores = centred([turn.score for turn in turns], self.divide_by_std)
         totals = [self.score_weight * score for score in scores]
         pools: dict[Hashable, list[int]] = defaultdict(list)
         for i, turn in enumerate(turns):
             episode = turn.episode if self.anchors == "per_episode" else None
             pools[turn.kind, turn.anchor, episode].append(i)
         for pool in pools.values():
-            returns = _centred([turns[i].return_ for i in pool], self.divide_by_std)
+            returns = centred([turns[i].return_ for i in pool], self.divide_by_std)
             for i, value in zip(pool, returns, strict=True):
                 totals[i] += self.step_weight * value
         ordered = iter(totals)
@@ -51,24 +51,24 @@ class GiGPO(_Grouped):
 
 
 @dataclass(kw_only=True)
-class GRPO(_Grouped):
+class GRPO(Grouped):
     """Compares a meta-episode's score with the group's mean."""
 
     divide_by_std: bool = True
 
     def advantages(self, group: Group) -> list[list[float]]:
         scores = [member.score for member in group.members]
-        return _for_every_turn(group, _centred(scores, self.divide_by_std))
+        return _for_every_turn(group, centred(scores, self.divide_by_std))
 
 
 @dataclass(kw_only=True)
-class RLOO(_Grouped):
+class RLOO(Grouped):
     """Compares a meta-episode's score with the mean of the group's others."""
 
     def advantages(self, group: Group) -> list[list[float]]:
         scores = [member.score for member in group.members]
         scale = len(scores) / max(len(scores) - 1, 1)
-        return _for_every_turn(group, [scale * value for value in _centred(scores, False)])
+        return _for_every_turn(group, [scale * value for value in centred(scores, False)])
 
 
 @dataclass(kw_only=True)
@@ -80,7 +80,7 @@ class Local(GiGPO):
 
 
 @dataclass(kw_only=True)
-class Running(_Grouped):
+class Running(Grouped):
     """Compares a meta-episode's score with a running mean and variance for each opponent."""
 
     group_by: tuple[Literal["task", "opponent", "seat", "environment"], ...] = (
@@ -122,15 +122,15 @@ class Running(_Grouped):
         self._moments = dict(state["moments"])
 
 
-def _centred(values: Sequence[float], divide_by_std: bool) -> list[float]:
+def centred(values: Sequence[float], divide_by_std: bool) -> list[float]:
     if min(values) == max(values):  # exactly 0, which subtracting a rounded mean need not give
         return [0.0] * len(values)
     mean = fmean(values)
-    centred = [value - mean for value in values]
+    deviations = [value - mean for value in values]
     if not divide_by_std:
-        return centred
-    std = math.sqrt(math.fsum(value**2 for value in centred) / (len(values) - 1))
-    return [value / (std + 1e-6) for value in centred]
+        return deviations
+    std = math.sqrt(math.fsum(value**2 for value in deviations) / (len(values) - 1))
+    return [value / (std + 1e-6) for value in deviations]
 
 
 def _for_every_turn(group: Group, values: Sequence[float]) -> list[list[float]]:

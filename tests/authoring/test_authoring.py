@@ -13,7 +13,7 @@ import pytest
 import yaml
 from helpers import ROOT, read_rollouts
 
-from mage_pl import Environment, plugin
+from mage_pl import Environment, Population, plugin, support
 from mage_pl.config import layers, registry
 from mage_pl.testing import check_plugin
 
@@ -182,6 +182,25 @@ def test_a_broken_plugin_is_told_what_is_wrong_and_how_to_mend_it(mage, name, ch
 @pytest.mark.parametrize("name", ["sound", "disjoint"])
 def test_a_sound_plugin_passes_beside_broken_ones(mage, name):
     assert "ok    its expert wins" in mage("check", *BROKEN, name).out
+
+
+def test_a_population_may_measure_against_an_opponent_of_no_weight(mage):
+    assert "ok    trains" in mage("check", *BROKEN, "benched").out
+
+
+@pytest.mark.parametrize(("name", "joins"), [("league", "snapshot"), ("exploiter", "response")])
+def test_the_check_plays_against_those_that_join_a_population(mage, monkeypatch, name, joins):
+    def update(self, groups):
+        if any(group.task.opponent_name.startswith(joins) for group in groups):
+            raise KeyError("met a newcomer")
+
+    monkeypatch.setattr(registry.load(Population, name), "update", update)
+    assert "met a newcomer" in mage("check", name, status=1).out
+
+
+def test_the_guide_names_every_helper():
+    page = (ROOT / "docs/guides/plugins.md").read_text()
+    assert [name for name in support.__all__ if not re.search(f"`{name}[`(]", page)] == []
 
 
 def test_the_helper_takes_an_instance_and_raises():

@@ -13,12 +13,13 @@ from models import save_model
 from servers import LikeVLLM, chat, serving
 
 from mage_pl.config import registry
+from mage_pl.core.plugins import KINDS
 from mage_pl.testing import check_plugin
 from mage_plugins.retrieval import embedder
 
 BUILT_IN = [
     pytest.param(kind, name, id=f"{kind.__name__.lower()}-{name}")
-    for kind in registry.KINDS
+    for kind in KINDS
     for name in registry.names(kind)
     if any(origin.startswith("mage_plugins.") for origin in registry.origins(kind, name))
 ]
@@ -79,7 +80,7 @@ def flags(shared, monkeypatch):
 
 
 def test_every_kind_has_built_in_plugins():
-    assert {case.values[0] for case in BUILT_IN} == set(registry.KINDS)
+    assert {case.values[0] for case in BUILT_IN} == set(KINDS)
 
 
 @pytest.mark.parametrize(("kind", "name"), BUILT_IN)

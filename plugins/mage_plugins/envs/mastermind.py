@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import permutations, product
 
 from mage_pl import Chance, Environment, Observation, Outcome, Play, Task, require_range
+from mage_plugins.envs.shared.word_games import UNREADABLE
 
 _ANSWER = re.compile(r"([1-9 ]+): (.*)")
 _NUMBERS = re.compile(r"[0-9\s,]*+")
@@ -51,7 +52,7 @@ class Mastermind(Environment):
             reply = (yield Observation(text, guesses, history, invalid=invalid)).strip("()[]. ")
             given = re.findall("[0-9]", reply) if _NUMBERS.fullmatch(reply) else []
             if not given:
-                return Outcome("That cannot be read. You lost.", 0.0, False, "lost", invalid=True)
+                return UNREADABLE
             if invalid := len(given) != self.length or not set(given) <= set(self._digits):
                 text = f"A guess has {self.length} digits from 1 to {self.digits}."
             elif (guess := " ".join(given)) == code:

@@ -1,10 +1,10 @@
 """Several environments in one run."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mage_pl import Chance, ConfigError, Environment, Opponent, Part, Play, Task
+from mage_pl.support import require_drawable
 
 
 @dataclass(kw_only=True)
@@ -16,17 +16,9 @@ class Mix(Environment):
     def __post_init__(self) -> None:
         if all(part.held_out for part in self.parts):
             raise ConfigError("parts needs at least one that is not held out")
-        name, count = Counter(part.name for part in self.parts).most_common(1)[0]
-        if count > 1:
-            raise ConfigError(f"{count} parts have the name '{name}'")
-        for part in self.parts:
-            if part.env.mixed() or not part.name:
-                raise ConfigError("each part needs a name, and cannot be a mix itself")
-            names = [opponent.name for opponent in part.opponents]
-            if len(set(names)) < len(names):
-                raise ConfigError(f"the part '{part.name}' has two opponents with one name")
-            if names and not any(opponent.weight for opponent in part.opponents):
-                raise ConfigError(f"the part '{part.name}' needs an opponent with a weight above 0")
+        require_drawable(self.parts, "parts")
+        if any(part.env.mixed() or not part.name for part in self.parts):
+            raise ConfigError("each part needs a name, and cannot be a mix itself")
 
     def mixed(self) -> Sequence[Part]:
         return self.parts

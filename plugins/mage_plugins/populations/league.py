@@ -18,7 +18,7 @@ from mage_pl import (
     require_range,
 )
 from mage_plugins.populations.pool import Pool, sharing
-from mage_plugins.populations.running import by_opponent, mean_reward, track
+from mage_plugins.populations.results import by_opponent, mean_reward, payoffs, track
 
 _AGENT = "agent"
 _ELO_STEP, _ELO_SCALE = 32, 400
@@ -71,17 +71,16 @@ class League(Pool):
             return
         while len(self._snapshots) >= self.size:
             self._remove(min(self._snapshots, key=self._ratings.__getitem__))
-        tasks = [t for member in self.members("train") for t in arena.tasks(self.games, member)]
-        name, played = f"snapshot_{arena.step}", by_opponent(arena.play(tasks, 1))
-        self._payoffs[name] = {other: fmean(map(mean_reward, m)) for other, m in played.items()}
+        name = f"snapshot_{arena.step}"
+        self._payoffs[name] = payoffs(arena, self.members("train"), self.games)
         self._ratings[name] = self._ratings.get(_AGENT, 0.0)
         self._snapshots[name] = Snapshot(arena.snapshot())
 
     def metrics(self) -> dict[str, float]:
         ratings = {f"rating/{name}": rating for name, rating in self._ratings.items()}
         rows = self._payoffs.items()
-        payoffs = {f"payoff/{a}/{b}": value for a, row in rows for b, value in row.items()}
-        return super().metrics() | ratings | payoffs
+        table = {f"payoff/{a}/{b}": value for a, row in rows for b, value in row.items()}
+        return super().metrics() | ratings | table
 
     def state_dict(self) -> dict[str, Any]:
         snapshots = {name: snapshot.weights for name, snapshot in self._snapshots.items()}

@@ -1,10 +1,10 @@
 """A fixed, weighted pool."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from mage_pl import ConfigError, Opponent, Population, Split
+from mage_pl import Opponent, Population, Split
+from mage_pl.support import require_drawable
 
 
 @dataclass(kw_only=True)
@@ -14,11 +14,7 @@ class Pool(Population):
     opponents: list[Opponent]
 
     def __post_init__(self) -> None:
-        if not any(opponent.weight > 0 for opponent in self.opponents):
-            raise ConfigError("opponents needs at least one with a weight above 0")
-        name, count = Counter(opponent.name for opponent in self.opponents).most_common(1)[0]
-        if count > 1:
-            raise ConfigError(f"{count} opponents have the name '{name}'")
+        require_drawable(self.opponents, "opponents")
 
     def members(self, split: Split) -> Sequence[Opponent]:
         return self.opponents

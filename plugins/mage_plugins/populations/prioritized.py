@@ -7,7 +7,7 @@ from typing import Any
 
 from mage_pl import Arena, Group, Opponent, Split, require_positive, require_range
 from mage_plugins.populations.pool import Pool, sharing
-from mage_plugins.populations.running import blend, by_opponent, last_reward, track
+from mage_plugins.populations.results import blend, by_opponent, last_reward, track
 
 
 @dataclass(kw_only=True)

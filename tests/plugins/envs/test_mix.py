@@ -39,7 +39,7 @@ def test_parts_are_drawn_by_weight_with_their_own_opponents_and_never_when_held_
     [
         ({"name": "a", "env": "maze"}, "2 parts have the name 'a'"),
         ({"name": "b", "env": "kuhn"}, "the part 'b': kuhn_poker needs opponents: set its `opp"),
-        ({"name": "b", "env": "kuhn", "opponents": [ANYONE, ANYONE]}, "two opponents with one"),
+        ({"name": "b", "env": "kuhn", "opponents": [ANYONE, ANYONE]}, "2 opponents have the name"),
         ({"name": "b", "env": "kuhn", "opponents": [ANYONE | {"weight": 0}]}, "a weight above 0"),
         ({"name": "in_domain", "env": "maze", "held_out": True}, "cannot be named in_domain"),
     ],

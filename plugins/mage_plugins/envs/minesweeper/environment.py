@@ -17,6 +17,7 @@ from mage_pl import (
     require_range,
 )
 from mage_plugins.envs.minesweeper.minefields import Board, risks
+from mage_plugins.envs.shared.word_games import UNREADABLE
 
 
 class _Variant(NamedTuple):
@@ -121,7 +122,7 @@ class Minesweeper(Environment):
             reply = yield Observation(self._drawn(board), self._legal(board), None, reward, invalid)
             verb, cell = self._read(reply)
             if not verb and not lamer:
-                return Outcome("That cannot be read. You lost.", 0.0, False, "lost", invalid=True)
+                return UNREADABLE
             if cell is None or not _allows(board, verb, cell):
                 reward, invalid = _WASTED if lamer else 0.0, True
                 continue

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from mage_pl import Group, MetaEpisode
+from mage_pl import Arena, Group, MetaEpisode, Opponent
 
 
 def mean_reward(meta: MetaEpisode) -> float:
@@ -22,6 +22,12 @@ def by_opponent(groups: Sequence[Group]) -> dict[str, list[MetaEpisode]]:
         for meta in group.members:
             metas[meta.task.opponent_name].append(meta)
     return metas
+
+
+def payoffs(arena: Arena, opponents: Sequence[Opponent], games: int) -> dict[str, float]:
+    """The agent's mean reward against each, by name."""
+    played = by_opponent(arena.play([t for o in opponents for t in arena.tasks(games, o)], 1))
+    return {name: fmean(map(mean_reward, metas)) for name, metas in played.items()}
 
 
 def blend(means: dict[str, float], name: str, value: float, rate: float) -> None:
