@@ -113,9 +113,10 @@ def test_braces_and_markup_stay_text(attempt):
     assert f"I heard {text}\n" in attempt(f"{text}\nstop\n", *ECHO)
 
 
-def test_control_characters_and_bad_bytes_stay_text(attempt):
-    out = attempt(b"\x1b[2J\x00\x81\nstop\n", *ECHO)
-    assert "I heard \\x1b[2J\\x00\ufffd\n" in out
+def test_control_characters_stay_text_and_bad_bytes_are_refused(attempt):
+    assert "standard input is not text in" in attempt(b"\x81\nstop\n", *ECHO, status=2)
+    out = attempt(b"\x1b[2J\x00\nstop\n", *ECHO)
+    assert "I heard \\x1b[2J\\x00\n" in out
     assert "\x1b" not in out
 
 

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pyarrow
 import pyarrow.parquet
@@ -109,7 +110,16 @@ def test_every_reader_takes_every_form(monkeypatch, tmp_path, name, saved):
         ("é\n\n".encode() + "é".encode("cp1252"), ", line 3: this line is not in UTF-8"),
         (b"PK\3\4...", " is not plain text"),
         ("abc".encode("utf-32"), " is not plain text"),
-        ("abc".encode("utf-16")[:-1], " is not text in UTF-8, UTF-16 or Windows-1252"),
+        *(
+            (data, " is not text in UTF-8, UTF-16 or Windows-1252")
+            for data in [
+                "abc".encode("utf-16")[:-1],
+                "a: 三个苹果\n".encode("gbk"),
+                "a: 太郎はりんご\n".encode("cp932"),
+                "a: Маша\n".encode("cp1251"),
+                "a: pięć jabłek\n".encode("cp1250"),
+            ]
+        ),
     ],
 )
 def test_bytes_that_are_ambiguous_or_no_text_are_refused(tmp_path, name, data, cause):
@@ -157,7 +167,7 @@ def test_odd_but_clear_files(tmp_path, name, text, expected):
         ("pool.yaml", f"- {TABLE}\n- open: [0, 0, 1]", "line 5: .*after_pass is required"),
         ("pool.yaml", f"oponents:\n- {TABLE}", "line 1: .* did you mean 'opponents'"),
         ("levels.xsb", f"{LEVEL}\n#####\n#@$.# easy\n#####", "line 6: 'e' is not one of"),
-        ("shop.json", '[\n{"a": 1, "a": 2}]', "line 2: the key `a` is given twice"),
+        ("shop.json", '[\n{"a": 1, "a": 2}]', "line 2, entry 1: the key `a` is given twice"),
         ("plugin.py", "a = 1\nb = (", "line 2 fails to import: SyntaxError"),
     ],
 )
@@ -167,10 +177,28 @@ def test_a_mistake_is_named_with_its_line(tmp_path, name, text, message):
         READERS[name][1](str(tmp_path / name))
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["é", "é: 1", "a: café\n", "5°\n", "£5", "ab", "ein „groß“\n", "x «\xa0Été\xa0» – …\n"],  # noqa: RUF001
+)
+def test_a_short_file_is_read_as_typed(text):
+    for encoding in "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252":
+        Path("a.txt").write_text(text, encoding)
+        assert files.read_text(Path("a.txt")) == text, encoding
+
+
+def test_typed_lines_come_at_once_and_may_not_mix_encodings():
+    typed = iter(["café\n".encode(), b"a\r", b"b\n", "café\n".encode("cp1252")])
+    lines = files.typed_lines(SimpleNamespace(read1=lambda most: next(typed)))
+    assert [next(lines) for _ in range(3)] == ["café\n", "a\n", "b\n"]
+    with pytest.raises(ConfigError, match="standard input, line 3: this line is not in UTF-8"):
+        next(lines)
+
+
 def test_a_products_second_entry_does_not_replace_its_first():
     Path("tags.json").write_text('{"A1": {},\n"A1": {}}')
-    with pytest.raises(ConfigError, match="line 2: the key `A1` is given twice"):
-        sources.Scheduler(Path("tags.json"))
+    with pytest.raises(ConfigError, match="line 2, entry 2: the key `A1` is given twice"):
+        sources.ByAsin(Path("tags.json"))
 
 
 @pytest.mark.parametrize(
@@ -294,7 +322,7 @@ CAPPED = """
 import contextlib, io, json, resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (2**29, 2**29))
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
-from mage_pl.cli import main
+from mage_pl.cli.main import main
 for args in json.load(sys.stdin):
     with contextlib.redirect_stderr(io.StringIO()) as error:
         print(json.dumps([main(args), error.getvalue()]))
@@ -321,5 +349,5 @@ def test_past_a_limit_the_refusal_needs_little_memory_and_time(monkeypatch):
 
 def test_a_catalogue_that_is_nested_too_deeply():
     Path("shop.json").write_text("[" * 100_000)
-    with pytest.raises(ConfigError, match="line 1: the JSON is nested too deeply"):
+    with pytest.raises(ConfigError, match="line 1, entry 1: the JSON is nested too deeply"):
         list(entries(Path("shop.json"), "[]"))

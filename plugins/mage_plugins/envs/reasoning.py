@@ -23,7 +23,7 @@ from mage_pl import (
     require_range,
 )
 from mage_pl.support import import_extra, uniform, unknown
-from mage_plugins.envs.shared.checker import Checker, time_limit
+from mage_plugins.envs.shared.worker import Worker, time_limit
 
 _HELD_OUT = 0.1
 _MAX_ANSWER_CHARACTERS = 100_000
@@ -35,7 +35,7 @@ _FORMULA = re.compile(
     r"\b(?:[A-Za-z_]|a?(?:sin|cos|tan)h?|sec|csc|cot|exp|log|ln|sqrt|pi|Abs)\b)*+",
     re.ASCII,
 )
-_checker = Checker()
+_checker = Worker()
 
 
 @dataclass(frozen=True)

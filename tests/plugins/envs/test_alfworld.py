@@ -6,6 +6,9 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
+from importlib import import_module
+from pathlib import Path
 
 import psutil
 import pytest
@@ -14,26 +17,26 @@ from helpers import Scripted, plain, play_one
 from mage_pl import Chance, ConfigError, MetaEpisode, Task
 from mage_pl.rollout import scheduler
 from mage_pl.rollout.meta_episode import Match
+from mage_plugins.envs.alfworld import environment, pool
 from mage_plugins.envs.alfworld import games as alfworld_games
-from mage_plugins.envs.alfworld import pool
 from mage_plugins.envs.alfworld.environment import ALFWorld
-from mage_plugins.envs.alfworld.pool import EngineError
+from mage_plugins.envs.shared.worker import WorkerError
 from mage_plugins.memories import NoMemory
 
 SPLITS = ("train", "validation", "test")
 BOWL = "valid_seen/look_at_obj_in_light-Bowl-None-DeskLamp-316"
-# Speaks the worker's protocol. Its commands make it misbehave.
+# Stands in for the engine. Its commands make it misbehave.
 FAKE = """
-import json, os, sys, time
-for line in sys.stdin:
-    game, commands = json.loads(line)
+import os, sys, time
+def answer(game, commands):
     last = commands[-1] if commands else ""
     if last == "crash":
         sys.exit("the planner broke")
+    if last == "hang":
+        open("hanging", "w").close()
     time.sleep({"hang": 600, "slow": 0.1}.get(last, 0))
     legal = ["crash", "hang", "help", "slow", "win"]
-    scene = {"text": str(os.getpid()), "commands": legal, "won": last == "win"}
-    print(json.dumps(scene), flush=True)
+    return {"text": str(os.getpid()), "commands": legal, "won": last == "win"}
 """
 # The engine as its authors run it.
 PLAIN_ENGINE = """
@@ -50,7 +53,7 @@ print(json.dumps([[state.feedback, state.admissible_commands] for state in state
 PARENT = """
 import sys
 from mage_pl import Chance, Task
-from mage_plugins.envs.alfworld import ALFWorld
+from mage_plugins.envs.alfworld.environment import ALFWorld
 env = ALFWorld(path=sys.argv[1])
 env.prepare()
 next(env.play(Task(env, 0), Chance(0), Chance(0)))
@@ -92,9 +95,11 @@ def house(tmp_path):
 
 @pytest.fixture
 def fake(tmp_path, monkeypatch, house):
-    (tmp_path / "fake.py").write_text(FAKE)
-    monkeypatch.setattr(pool, "_SCRIPT", tmp_path / "fake.py")
+    (tmp_path / "fake_engine.py").write_text(FAKE)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(pool, "engine", import_module("fake_engine"))
     env = ALFWorld(path=str(house("train", "any")), workers=2, engine_timeout=2)
+    monkeypatch.setattr(environment, "shared_pool", cache(pool.Pool))
     yield env
     env.close()
 
@@ -182,7 +187,7 @@ def test_any_reply_uses_a_turn(bowl):
 
 
 def test_a_game_that_the_engine_refuses_gives_its_cause(real, house):
-    with pytest.raises(EngineError, match=r"crashed on .*game\.tw-pddl: \S+"):
+    with pytest.raises(WorkerError, match=r"failed on .*game\.tw-pddl: \S+"):
         run(Task(replace(real, path=str(house("train", "empty"))), 0), ["look"])
 
 
@@ -240,9 +245,9 @@ def test_close_ends_a_busy_worker_and_the_environment_works_again(fake):
     assert first.actions == ("crash", "hang", "slow", "win")
     with ThreadPoolExecutor(1) as threads:
         stuck = threads.submit(run, Task(env, 0), ["hang"])
-        eventually(lambda: any(worker.turn.locked() for worker in env._pool._workers))
+        eventually(lambda: Path("hanging").exists())
         env.close()
-        assert isinstance(stuck.exception(), EngineError)
+        assert isinstance(stuck.exception(), WorkerError)
     assert not psutil.pid_exists(int(first.text))
     assert run(Task(env, 0), ["win"])[-1].success
     env.close()

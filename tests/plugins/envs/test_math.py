@@ -2,6 +2,8 @@ import json
 import os
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -250,18 +252,23 @@ def test_a_slow_answer_is_wrong_and_the_checker_goes_on_and_is_closed():
 def test_a_checker_ends_after_its_parent_is_killed_and_never_runs_the_parents_script():
     Path("script.py").write_text(
         "import os, signal, threading\n"
-        "from mage_plugins.envs import checker, math_answers\n"
-        "idle, busy = checker.Checker(), checker.Checker()\n"
+        "from mage_plugins.envs.maths import answers as math_answers\n"
+        "from mage_plugins.envs.shared.worker import Worker\n"
+        "idle, busy = Worker(), Worker()\n"
         "idle.call(math_answers.same_text, '1', '1'), busy.call(math_answers.load)\n"
         "print(idle._process.pid, busy._process.pid, flush=True)\n"
         "threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGKILL)).start()\n"
         f"busy.call(math_answers.equivalent, '1', {ENDLESS!r}, False, 1)\n"
     )
-    # The workers share its standard error, which therefore closes only when they have ended.
     done = subprocess.run(
         [sys.executable, "script.py"], capture_output=True, text=True, timeout=120
     )
     assert (done.returncode, len(done.stdout.split()), done.stderr) == (-9, 2, "")
+    for pid in map(int, done.stdout.split()):
+        with suppress(psutil.NoSuchProcess):
+            while psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                assert psutil.Process(pid).create_time() > time.time() - 120
+                psutil.wait_procs([psutil.Process(pid)], timeout=0.1)
 
 
 def test_reasoning_gym_marks_answers_and_keeps_splits_apart():

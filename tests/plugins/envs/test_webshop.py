@@ -264,9 +264,12 @@ def test_memory_is_flat_over_1000_episodes(real):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_are_read_in_pieces_in_any_encoding(stock, monkeypatch, encoding):
     monkeypatch.setattr(entries, "_CHUNK", 7)
-    rows = [row("A1", "Tasse \ud83d ],", pricing="$1,199.00 - $1,300.50"), row("A2", pricing=None)]
+    rows = [
+        row("A1", "Tasse \ud83d ],\udc00 \U0001f600", pricing="$1,199.00 - $1,300.50"),
+        row("A2", pricing=float("nan")),
+    ]
     first, second = map(stock(rows, encoding)._catalogue.product, ("A1", "A2"))
-    assert (first.title, first.price_tag) == ("Tasse ? ],", "$1199.0 to $1300.5")
+    assert (first.title, first.price_tag) == ("Tasse ? ],? \U0001f600", "$1199.0 to $1300.5")
     assert (second.price, second.query) == (100, "mugs")
 
 
@@ -274,18 +277,18 @@ def test_rows_that_webshop_skips_are_counted(stock, caplog):
     with caplog.at_level(logging.WARNING):
         env = stock([row("A1"), row("nan"), row("A1"), row("ELEVENLONG1")])
         assert env._catalogue.search("mug") == ["A1"]
-    assert "skipped 3 rows with a bad or repeated ASIN; the first is on line 2" in caplog.text
+    assert re.search("Skipped 3 rows with a bad or repeated ASIN; .*, line 2, entry 2", caplog.text)
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"name": "Bad"', '"title": "Bad"', "line 2: the entry has no 'name'"),
-        ('"Bad"', "7", "line 2: malformed entry: `name` must be text"),
-        ('"Bad"', "Bad", "line 2: bad JSON"),
-        ("$13.00", "cheap", "line 2: malformed entry: `pricing`"),
-        ('"Home"}]', '"Home"}', "line 2: expected ',' or ']'"),
-        ('[{"asin": "A1"', '{"asin": "A1"', "line 1: expected '['"),
+        ('"name": "Bad"', '"title": "Bad"', "line 2, entry 2: the entry has no 'name'"),
+        ('"Bad"', "7", "line 2, entry 2: malformed entry: `name` must be text"),
+        ('"Bad"', "Bad", "line 2, entry 2: bad JSON"),
+        ("$13.00", "cheap", "line 2, entry 2: malformed entry: `pricing`"),
+        ('"Home"}]', '"Home"}', "line 2, entry 3: bad JSON"),
+        ('[{"asin": "A1"', '{"asin": "A1"', "line 1, entry 1: expected '['"),
     ],
 )
 def test_a_bad_file_is_named_with_its_line_and_leaves_no_cache(stock, tmp_path, old, new, message):

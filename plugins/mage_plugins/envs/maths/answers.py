@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from mage_pl.support import import_extra, last_boxed
-from mage_plugins.envs.shared.checker import time_limit
+from mage_plugins.envs.shared.worker import time_limit
 
 MAX_ANSWER_CHARACTERS = 500
 _TEXT = re.compile(r"\\(?:text|texttt|textbf|mathrm)\{([^{}]*)\}")

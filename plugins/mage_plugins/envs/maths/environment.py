@@ -19,10 +19,10 @@ from mage_pl import (
 )
 from mage_pl.support import user_path
 from mage_plugins.envs.maths import answers, problems
-from mage_plugins.envs.shared.checker import Checker
+from mage_plugins.envs.shared.worker import Worker
 
 _MIN_HINT_CHARACTERS = 10
-_checker = Checker()
+_checker = Worker()
 _call = lru_cache(maxsize=4096)(_checker.call)  # a group repeats its answers
 
 

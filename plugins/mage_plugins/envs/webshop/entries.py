@@ -1,92 +1,62 @@
 """Reads a JSON list or object one entry at a time: the full catalogue is gigabytes of it."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
 from mage_pl import ConfigError
-from mage_pl.support import open_text, unique_keys
+from mage_pl.support import import_extra, open_text
 
-_CHUNK = 1 << 20
-_LONGEST_ENTRY = 1 << 25  # characters; else a typo would pull the rest of the file into memory
-_SPACE = re.compile(r"\s*")
+_CHUNK, _DEEPEST, _LONGEST_ENTRY = 2**12, 1000, 2**25
+# Scraped text holds halves of emoji, and Python writes NaN. The parser takes neither.
+_NOT_JSON = re.compile(r'\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F]..)|(": NaN)')
 
 
-def entries(path: Path, brackets: str) -> Iterator[tuple[int, str, Any]]:
-    """Each entry's line, key and value. `brackets` is "{}", or "[]" for a list, with empty keys."""
+class _Object(dict[str, Any]):
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key in self:
+            raise ValueError(f"the key `{key}` is given twice")
+        super().__setitem__(key, value)
+
+
+def entries(path: Path, brackets: str) -> Iterator[tuple[str, str, Any]]:
+    """Each entry's place, key and value. `brackets` is "{}", or "[]" for a list, with no keys."""
+    ijson, is_list = import_extra("ijson", "webshop"), brackets == "[]"
+    found, number, line, size, depth, opening = ijson.sendable_list(), 1, 1, 0, 0, ""
+    read = ijson.items_coro if is_list else ijson.kvitems_coro
+    parser = read(found, "item" if is_list else "", map_type=_Object)
     with open_text(path) as file:
-        yield from _Reader(path, file).entries(brackets)
-
-
-class _Reader:
-    def __init__(self, path: Path, file: TextIO) -> None:
-        self._path, self._file = path, file
-        self._decoder = json.JSONDecoder(object_pairs_hook=unique_keys)
-        self._text, self._at, self._line = "", 0, 1
-
-    def entries(self, brackets: str) -> Iterator[tuple[int, str, Any]]:
-        opening, closing = brackets[0], brackets[1]
-        self._expect(opening)
-        if self._peek() == closing:
-            self._expect(closing)
-        else:
-            yield self._entry(keyed=opening == "{")
-            while self._expect("," + closing) == ",":
-                yield self._entry(keyed=opening == "{")
-        if self._peek():
-            raise self._error("expected the end of the file")
-
-    def _entry(self, keyed: bool) -> tuple[int, str, Any]:
-        self._peek()
-        line, key = self._line, ""
-        if keyed:
-            key = str(self._value())
-            self._expect(":")
-        return line, key, self._value()
-
-    def _value(self) -> Any:
-        self._peek()
-        while True:
+        for chunk in _chunks(file):
+            opening, size = opening or chunk.strip()[:1], size + len(chunk)
+            depth += sum(map(chunk.count, "[{")) - sum(map(chunk.count, "]}"))
             try:
-                value, end = self._decoder.raw_decode(self._text, self._at)
-            except json.JSONDecodeError as error:
-                if (is_long := len(self._text) - self._at > _LONGEST_ENTRY) or not self._read():
-                    self._move(error.pos)
-                    other = f", or an entry of over {_LONGEST_ENTRY >> 20} MiB" * is_long
-                    raise self._error(f"bad JSON: {error.msg}{other}") from error
-            except RecursionError:
-                raise self._error("the JSON is nested too deeply") from None
-            except ValueError as error:
-                raise self._error(str(error)) from error
-            else:
-                self._move(end)
-                return value
+                if opening and opening != brackets[0]:
+                    raise ValueError(f"expected '{brackets[0]}'")
+                if depth > _DEEPEST:
+                    raise ValueError("the JSON is nested too deeply")
+                if size > _LONGEST_ENTRY:
+                    raise ValueError(f"the entry is over {_LONGEST_ENTRY >> 20} MiB")
+                parser.send(chunk.encode()) if chunk else parser.close()
+            except (ValueError, ijson.JSONError) as error:
+                cause = (
+                    "bad JSON: " * isinstance(error, ijson.JSONError) + str(error).split("\n")[0]
+                )
+                place = f"{path}, line {line}, entry {number + len(found)}"
+                raise ConfigError(f"{place}: {cause}") from error
+            for entry in found:
+                yield f"{path}, line {line}, entry {number}", *(("", entry) if is_list else entry)
+                number, size, depth = number + 1, 0, 0
+            found.clear()
+            line += chunk.count("\n")
 
-    def _expect(self, marks: str) -> str:
-        mark = self._peek()
-        if not mark or mark not in marks:
-            raise self._error("expected " + " or ".join(map(repr, marks)))
-        self._move(self._at + 1)
-        return mark
 
-    def _peek(self) -> str:
-        """The next character that is not a space, or "" at the end."""
-        while space := _SPACE.match(self._text, self._at):
-            self._move(space.end())
-            if self._at < len(self._text) or not self._read():
+def _chunks(file: TextIO) -> Iterator[str]:
+    """Parts of lines, never cut inside an escape, and at last ""."""
+    while chunk := file.readline(_CHUNK):
+        for _ in range(_CHUNK):
+            if not (re.search(r'[\\"].*\Z', chunk[-6:]) and (more := file.readline(6))):
                 break
-        return self._text[self._at : self._at + 1]
-
-    def _read(self) -> bool:
-        if more := self._file.read(_CHUNK):
-            self._text, self._at = self._text[self._at :] + more, 0
-        return bool(more)
-
-    def _move(self, to: int) -> None:
-        self._line += self._text.count("\n", self._at, to)
-        self._at = to
-
-    def _error(self, cause: str) -> ConfigError:
-        return ConfigError(f"{self._path}, line {self._line}: {cause}")
+            chunk += more
+        yield _NOT_JSON.sub(lambda odd: "?" if odd[1] else '": null' if odd[2] else odd[0], chunk)
+    yield ""

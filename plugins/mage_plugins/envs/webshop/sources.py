@@ -36,14 +36,14 @@ class Sources:
 
     def listings(self) -> Iterator[Listing]:
         """Each product with its instructions. As in WebShop, bad and repeated ASINs are skipped."""
-        attributes, human, nouns = map(Scheduler, (self.attributes, self.human_goals, self.nouns))
+        attributes, human, nouns = map(ByAsin, (self.attributes, self.human_goals, self.nouns))
         seen: set[str] = set()
-        skipped: list[int] = []
-        for line, _, row in entries(self.products, "[]"):
-            with _blaming(self.products, line):
+        skipped: list[str] = []
+        for place, _, row in entries(self.products, "[]"):
+            with _blaming(place):
                 asin = row["asin"]
                 if asin == "nan" or not 0 < len(asin) <= 10 or asin in seen:
-                    skipped.append(line)
+                    skipped.append(place)
                     continue
                 seen.add(asin)
             with attributes.row(asin, {}) as about:
@@ -54,23 +54,21 @@ class Sources:
                 found += [("human", read_instruction(goal, "human")) for goal in written]
             with nouns.row(asin, None) as words:
                 title_nouns = None if words is None else texts(words, asin)
-            with _blaming(self.products, line):
+            with _blaming(place):
                 product = read_product(row, tags, title_nouns)
             yield product, [(source, one) for source, one in found if one]
         if not seen:
             raise ConfigError(f"{self.products} has no product with an ASIN of 1 to 10 characters")
         if skipped:
-            log.warning(
-                "%s: skipped %d rows with a bad or repeated ASIN; the first is on line %d",
-                *(self.products, len(skipped), skipped[0]),
-            )
+            message = "Skipped %d rows with a bad or repeated ASIN; the first is %s"
+            log.warning(message, len(skipped), skipped[0])
 
     def color_words(self) -> list[str] | None:
         if not self.colors.exists():
             return None
         words = []
-        for line, _, word in entries(self.colors, "[]"):
-            with _blaming(self.colors, line):
+        for place, _, word in entries(self.colors, "[]"):
+            with _blaming(place):
                 words += texts([word], "colors")
         return words
 
@@ -100,29 +98,30 @@ def _first(folder: Path, stem: str) -> Path | None:
     return min(folder.glob(f"{stem}*.json"), default=None)
 
 
-class Scheduler:
+class ByAsin:
     """A file of rows by ASIN. They are held as JSON, which is far smaller than objects."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._rows: dict[str, tuple[int, str]] = {}
-        for line, asin, row in entries(path, "{}") if path.exists() else ():
+        self._rows: dict[str, tuple[str, str]] = {}
+        for place, asin, row in entries(path, "{}") if path.exists() else ():
             if asin in self._rows:
-                raise ConfigError(f"{path}, line {line}: the key `{asin}` is given twice")
-            self._rows[asin] = line, json.dumps(row)
+                raise ConfigError(f"{place}: the key `{asin}` is given twice")
+            with _blaming(place):
+                self._rows[asin] = place.removeprefix(str(path)), json.dumps(row, default=float)
 
     @contextmanager
     def row(self, asin: str, default: object) -> Iterator[Any]:
-        line, row = self._rows.pop(asin, (0, None))
-        with _blaming(self._path, line):
+        place, row = self._rows.pop(asin, ("", None))
+        with _blaming(f"{self._path}{place}"):
             yield default if row is None else json.loads(row)
 
 
 @contextmanager
-def _blaming(path: Path, line: int) -> Iterator[None]:
+def _blaming(place: str) -> Iterator[None]:
     try:
         yield
     except KeyError as error:
-        raise ConfigError(f"{path}, line {line}: the entry has no {error}") from error
-    except (AttributeError, TypeError, ValueError) as error:
-        raise ConfigError(f"{path}, line {line}: malformed entry: {error}") from error
+        raise ConfigError(f"{place}: the entry has no {error}") from error
+    except (AttributeError, RecursionError, TypeError, ValueError) as error:
+        raise ConfigError(f"{place}: malformed entry: {error}") from error

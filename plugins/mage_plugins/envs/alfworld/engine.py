@@ -1,7 +1,7 @@
-"""ALFWorld's engine, in a process of its own. It is run by its path, and imports nothing of ours.
+"""ALFWorld's engine. It runs in a worker process only.
 
-Each line of input is a request, and gets one line of output; both are JSON. A request holds a game
-and all the commands so far, so a worker keeps nothing that its replacement would need.
+A request holds a game and all the commands so far, so a worker keeps nothing that its replacement
+would need.
 """
 
 import copy
@@ -9,10 +9,7 @@ import gc
 import json
 import os
 import pickle
-import sys
 import tempfile
-import threading
-import time
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -22,18 +19,13 @@ from typing import Any
 class Engine:
     """Plays any number of games with one copy of the planner: a reset loads a game into it."""
 
-    def __init__(self, scratch: str) -> None:
+    def __init__(self) -> None:
+        gc.set_threshold(100_000)  # a load makes objects by the million
         os.environ["ALFWORLD_DATA"] = tempfile.gettempdir()  # the import makes it, if it is missing
         textworld = import_module("textworld")
         self._named = import_module("alfworld.agents.environment.alfred_tw_env").AlfredDemangler
         self._infos = textworld.EnvInfos(won=True, admissible_commands=True)
-        os.mkdir(scratch, 0o700)  # for the planner's copy, where the parent can find it
-        tempfile.tempdir = scratch
-        try:
-            self._blank = import_module("textworld.envs").PddlEnv(self._infos)
-        finally:
-            tempfile.tempdir = None
-            os.rmdir(scratch)
+        self._blank = import_module("textworld.envs").PddlEnv(self._infos)
         self._games: dict[str, Any] = {}
         self._position: tuple[str, list[str]] = ("", [])
         self._skip_repeated_work()
@@ -87,25 +79,9 @@ def _cached_copies(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args, **kwargs: pickle.loads(frozen(*args, **kwargs))
 
 
-def _exit_with(parent: int) -> None:
-    """A busy worker would not notice that its input has closed."""
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
+_engine = cache(Engine)
 
 
-def main() -> None:
-    parent, scratch = int(sys.argv[1]), sys.argv[2]
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # whatever the engine prints goes with its errors
-    gc.set_threshold(100_000)  # a load makes objects by the million
-    engine = Engine(scratch)
-    threading.Thread(target=_exit_with, args=[parent], daemon=True).start()
-    for line in sys.stdin:
-        game, commands = json.loads(line)
-        answer = engine.plan(game) if commands is None else engine.scene(game, commands)
-        print(json.dumps(answer), file=answers, flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def answer(game: str, commands: list[str] | None) -> Any:
+    """The scene after these commands, or with `None` the plan."""
+    return _engine().plan(game) if commands is None else _engine().scene(game, commands)
