@@ -9,6 +9,7 @@ from mage_pl.core.errors import import_extra, unknown
 from mage_pl.core.messages import Tokens
 from mage_pl.files.atomic import cache_folder, new_folder
 from mage_pl.files.documents import unique_keys
+from mage_pl.files.hub import cache_first
 from mage_pl.files.limits import MAX_TABLE_BYTES, require_size
 from mage_pl.files.text import open_text, read_text, user_path
 from mage_pl.rollout.replies import last_boxed
@@ -19,6 +20,7 @@ __all__ = [
     "Discount",
     "Tokens",
     "allowed_after",
+    "cache_first",
     "cache_folder",
     "changed",
     "derive",

@@ -1,8 +1,7 @@
 """The next token's logits for growing sequences, reusing what was computed before."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -10,12 +9,10 @@ from torch import Tensor
 from transformers import Cache
 
 from mage_pl.core.messages import Tokens
-from mage_pl.model.attention import Blocks
-from mage_pl.model.cpu.decoding import Decoder
-from mage_pl.model.cpu.layers import Pass, plainly
-from mage_pl.model.cpu.tree_attention import Paths, Tiles
+from mage_pl.model.backend import Backend
 from mage_pl.model.policy import Policy
-from mage_pl.model.tree import Path, TokenTree, visibility
+from mage_pl.model.pool import Pool
+from mage_pl.model.tree import Path, TokenTree
 
 Batches = Iterator[tuple[list[Tokens], Tensor]]
 
@@ -23,9 +20,9 @@ Batches = Iterator[tuple[list[Tokens], Tensor]]
 class PrefixCache:
     """Keys and values for each node of a token tree: every distinct prefix is computed once."""
 
-    def __init__(self, policy: Policy, batch_tokens: int, decoders: Mapping[Any, Decoder]) -> None:
-        self._policy, self._batch_tokens, self._decoders = policy, batch_tokens, decoders
-        self._tree, self._pool = TokenTree(), _Pool()
+    def __init__(self, policy: Policy, batch_tokens: int, backend: Backend) -> None:
+        self._policy, self._batch_tokens, self._backend = policy, batch_tokens, backend
+        self._tree, self._pool = TokenTree(), Pool()
         self._paths: dict[Tokens, Path] = {}  # of the previous call's sequences
 
     def __len__(self) -> int:
@@ -65,73 +62,9 @@ class PrefixCache:
         # A sequence that ends on a cached node computes that node again, for its logits.
         queries = sorted({*range(first_new, len(self._tree)), *(path[-1] for path in paths)})
         index = {node: i for i, node in enumerate(queries)}
-        keep, written = [index[path[-1]] for path in paths], policy.tensor(queries)
-        blocks: Blocks | Pass
-        if tape := policy.tape:
-            self._pool.point(written, len(self._tree))
-            decodes = len(queries) == len(paths)
-            ends = sorted(paths, key=lambda path: path[-1])
-            attend = Paths(ends) if decodes else Tiles(*visibility(paths, queries))
-            own = not policy.is_snapshot
-            record = tape.recorder(self._tree, first_new, len(queries)) if own else None
-            blocks = Pass(attend, plainly, self._pool, record, self._decoders)
-        else:
-            keys, visible = visibility(paths, queries)
-            blocks = replace(policy.blocks(visible), gathered=True)
-            self._pool.point(written, len(self._tree), policy.tensor(keys)[blocks.keys])
-        return policy.tree_logits(self._tree, queries, blocks, keep, self._pool)
-
-
-class _Pool(Cache):
-    """What attention layers see of the prefix cache: it stores by node, and gathers by node."""
-
-    def __init__(self) -> None:
-        super().__init__(layers=[])
-        self._stored: dict[tuple[int, int], Tensor] = {}
-
-    def point(self, write: Tensor, size: int, read: Tensor | None = None) -> None:
-        self._write, self._read, self._size = write, read, size
-        self._rows: dict[int, Tensor] = {}
-
-    def store(self, keys: Tensor, values: Tensor, layer: int) -> tuple[Tensor, Tensor]:
-        """Takes the new ones and gives all, by node, head and width."""
-        return (
-            self._grown((layer, 0), keys).index_copy_(0, self._write, keys),
-            self._grown((layer, 1), values).index_copy_(0, self._write, values),
-        )
-
-    def places(self, layer: int, like: Tensor) -> tuple[Tensor, Tensor]:
-        """As `store`, for a caller that writes the new ones itself."""
-        return self._grown((layer, 0), like), self._grown((layer, 1), like)
-
-    def move_to_front(self, nodes: Tensor) -> None:
-        for stored in self._stored.values():
-            stored[: len(nodes)] = stored[nodes]
-
-    def update(
-        self, keys: Tensor, values: Tensor, layer: int, *args: Any, **kwargs: Any
-    ) -> tuple[Tensor, Tensor]:
-        keys, values = self.store(keys[0].transpose(0, 1), values[0].transpose(0, 1), layer)
-        return self._gathered(keys), self._gathered(values)
-
-    def _grown(self, name: tuple[int, int], like: Tensor) -> Tensor:
-        stored = self._stored.get(name)
-        if stored is None or len(stored) < self._size:
-            grown = like.new_empty(self._size * 3 // 2, *like.shape[1:])
-            if stored is not None:
-                grown[: len(stored)] = stored
-            stored = self._stored[name] = grown
-        return stored
-
-    def _gathered(self, stored: Tensor) -> Tensor:
-        """Whole rows are gathered fastest, so each head of each node is one."""
-        assert self._read is not None
-        heads = stored.shape[1]
-        if heads not in self._rows:
-            heads_of = torch.arange(heads, device=stored.device)[:, None]
-            self._rows[heads] = (self._read * heads + heads_of).flatten()
-        gathered = stored.flatten(0, 1).index_select(0, self._rows[heads])
-        return gathered.view(1, heads, -1, stored.shape[2])
+        keep = [index[path[-1]] for path in paths]
+        plan = self._backend.sampling_pass(self._tree, paths, queries, first_new, self._pool)
+        return policy.tree_logits(self._tree, queries, plan, keep, self._pool)
 
 
 class RowCache:
@@ -171,8 +104,7 @@ class RowCache:
     def _compute(self, rows: list[Tokens], cache: Any) -> Tensor:
         whole = self._policy.tensor(rows)
         ids = whole if cache is None else whole[:, -1:]
-        inputs = {} if cache is None else {"cache": cache}
-        logits, cache = self._policy(ids, [ids.shape[1] - 1], use_cache=True, **inputs)
+        logits, cache = self._policy(ids, [ids.shape[1] - 1], cache, use_cache=True)
         if isinstance(cache, Cache):
             self._batches.append((rows, cache))
         return torch.squeeze(logits, 1)

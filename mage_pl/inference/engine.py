@@ -11,7 +11,6 @@ from mage_pl.core.choices import allowed_after
 from mage_pl.core.errors import ConfigError
 from mage_pl.core.messages import Completion, Request, Tokens
 from mage_pl.inference.caches import PrefixCache, RowCache
-from mage_pl.inference.packing import Packed
 from mage_pl.model.logits import constrained, draw
 from mage_pl.model.policy import Policy
 
@@ -56,9 +55,11 @@ class Engine:
         self, policy: Policy, cache_tokens: int, batch_tokens: int, pack_weights: bool = True
     ) -> None:
         self._policy, self._cache_tokens = policy, cache_tokens
-        self._packed = Packed(policy, pack_weights)
+        self._backend = policy.backend
+        if pack_weights:
+            self._backend.pack()
         self._cache = (
-            PrefixCache(policy, batch_tokens, self._packed.decoders)
+            PrefixCache(policy, batch_tokens, self._backend)
             if policy.uses_tree
             else RowCache(policy, batch_tokens)
         )
@@ -82,7 +83,7 @@ class Engine:
         for one in self._running:
             if not one.stopped:
                 askers[one.request.prompt + one.ids].append(one)
-        with self._packed.in_use():
+        with self._backend.packed():
             for sequences, logits in self._cache.logits(list(askers)):
                 _sample(logits, [askers[ids] for ids in sequences])
         return self._finish()

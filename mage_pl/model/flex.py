@@ -45,7 +45,9 @@ class FlexBlocks:
 
 @cache
 def _compiled() -> Any:
-    return torch.compile(flex_attention, dynamic=False, recompile_limit=64)  # type: ignore[call-overload]
+    return torch._dynamo.config.patch(recompile_limit=64)(
+        torch.compile(flex_attention, dynamic=False)
+    )
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,7 @@ from transformers.pytorch_utils import Conv1D
 
 from mage_pl.core.errors import ConfigError
 from mage_pl.core.settings import LoraSettings, PolicySettings
+from mage_pl.files.hub import cache_first
 from mage_pl.files.text import user_path
 from mage_pl.model import scratch
 
@@ -81,15 +82,14 @@ def _loading(settings: PolicySettings) -> Iterator[Callable[..., Any]]:
 
 
 def _pretrained(auto: Any, name: str, **options: Any) -> Any:
-    """A cached model needs no network: without one, asking the hub takes minutes to fail."""
-    with suppress(OSError, ValueError):  # a download that was cut short, or a folder's name
-        weights = "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin"
-        if any(isinstance(try_to_load_from_cache(name, file), str) for file in weights):
-            local: dict[str, Any] = {"local_files_only": True}
-            if auto is AutoModelForCausalLM:  # its search for an adapter has options of its own
-                local["adapter_kwargs"] = dict(local)
-            return auto.from_pretrained(name, **local, **options)
-    return auto.from_pretrained(name, **options)
+    read = partial(auto.from_pretrained, name, **options)
+    weights = "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin"
+    if Path(name).is_dir() or not any(
+        isinstance(try_to_load_from_cache(name, f), str) for f in weights
+    ):
+        return read()  # what is cached of a download that was cut short would pass for all
+    searches = auto is AutoModelForCausalLM  # for an adapter, with options of its own
+    return cache_first(read, **{"adapter_kwargs": {"local_files_only": True}} if searches else {})
 
 
 def _require_layers(model: Any, targets: list[str]) -> None:

@@ -11,7 +11,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.func import functional_call
 from torch.utils.checkpoint import checkpoint
@@ -19,14 +18,15 @@ from transformers.cache_utils import get_layer_types_and_kwargs
 
 from mage_pl.core.messages import Tokens
 from mage_pl.core.settings import RolloutSettings
-from mage_pl.model import attention, flex
-from mage_pl.model.cpu import build
-from mage_pl.model.cpu import layers as lean
-from mage_pl.model.cpu.tape import Tape
+from mage_pl.model import attention
+from mage_pl.model.backend import Backend, Plan
+from mage_pl.model.cpu.backend import Backends
 from mage_pl.model.loading import Source
 from mage_pl.model.shards import layers, whole
 from mage_pl.model.tree import TokenTree
 from mage_pl.rollout.chat import Chat
+
+_CACHE_NAMES = "cache", "past_key_values", "cache_params"  # by model, and by version
 
 
 class Policy(nn.Module):
@@ -65,15 +65,12 @@ class Policy(nn.Module):
         if self.uses_tree:
             self.context = min(self.context, limit)
         models = filter(None, (self.base, self.frozen))
-        self._attends_by_blocks = self.uses_tree and all(map(attention.adopt, models))
-        suits = self._has_adapters and self._attends_by_blocks and lean.suits(self.base)
-        self._tape = Tape(layers(self.base), dtype) if suits else None
-        for layer in layers(self.base):
-            if suits:
-                lean.adopt(layer)
-            if settings.activation_checkpointing:  # transformers' own switch needs training mode
-                layer.forward = partial(_recomputed, layer.forward)
-        self._keeps_logits = "logits_to_keep" in inspect.signature(self.base.forward).parameters
+        self.attends_by_blocks = self.uses_tree and all(map(attention.adopt, models))
+        self._backends = Backends(self)
+        for layer in layers(self.base) if settings.activation_checkpointing else ():
+            layer.forward = partial(_recomputed, layer.forward)  # transformers' needs training mode
+        self._takes = inspect.signature(self.base.forward).parameters
+        self._cache_name = next((name for name in _CACHE_NAMES if name in self._takes), "cache")
         self._as_reference = False
         self._borrowed: dict[str, Tensor] | None = None
         self.train(False)
@@ -92,9 +89,8 @@ class Policy(nn.Module):
         return self._borrowed is not None
 
     @property
-    def tape(self) -> Tape | None:
-        """There is one where the layers run on our CPU kernels."""
-        return self._tape if self._tape and build.available(self.device, self.dtype) else None
+    def backend(self) -> Backend:
+        return self._backends.of(self)
 
     def train(self, mode: bool = True) -> Self:
         """Stay in evaluation mode: with dropout, the update would not see what was sampled from."""
@@ -133,23 +129,11 @@ class Policy(nn.Module):
         other._borrowed = {name: weight.to(self.device) for name, weight in snapshot.items()}
         return other
 
-    def blocks(self, visible: NDArray[np.bool_]) -> attention.Blocks:
-        return attention.plan(visible, self.dtype, self.device, split=self._attends_by_blocks)
-
-    def whole_tree(self, visible: NDArray[np.bool_]) -> attention.Blocks | flex.FlexBlocks:
-        """As `blocks`, where every node is a query and they are numbered depth first."""
-        if self.device.type == "cuda" and self._attends_by_blocks:
-            config = self.base.config.get_text_config()
-            width = config.hidden_size // config.num_attention_heads
-            if flex.works(self.device, self.dtype, getattr(config, "head_dim", None) or width):
-                return flex.FlexBlocks(visible, self.device)
-        return self.blocks(visible)
-
     def tree_logits(
         self,
         tree: TokenTree,
         queries: Sequence[int],
-        blocks: attention.Blocks | flex.FlexBlocks | lean.Pass,
+        plan: Plan,
         keep: Sequence[int],
         cache: Any = None,
     ) -> Tensor:
@@ -157,10 +141,11 @@ class Policy(nn.Module):
         logits, _ = self.forward(
             self.tensor([[tree.tokens[node] for node in queries]]),
             keep,
+            cache,
+            use_cache=cache is not None,
             position_ids=self.tensor([[tree.positions[node] for node in queries]]),
-            attention_mask=blocks.mask,
-            **({"blocks": blocks} if self._attends_by_blocks else {}),
-            **({"cache": cache, "use_cache": True} if cache is not None else {}),
+            attention_mask=plan.mask,
+            **({"blocks": plan} if self.attends_by_blocks else {}),
         )
         return logits.squeeze(0)
 
@@ -173,12 +158,16 @@ class Policy(nn.Module):
         logits, _ = self.forward(ids, keep.tolist(), attention_mask=torch.ones_like(ids))
         return logits[self.tensor(row_numbers), self.tensor(columns)]
 
-    def forward(self, ids: Tensor, keep: Sequence[int], **inputs: Any) -> tuple[Tensor, Any]:
+    def forward(
+        self, ids: Tensor, keep: Sequence[int], cache: Any = None, **inputs: Any
+    ) -> tuple[Tensor, Any]:
         """The logits at the positions `keep` of every row, and the model's cache."""
         model = self.frozen if self._as_reference else self.base
         assert model is not None, "this policy was built without a reference"
-        inputs = {"use_cache": False, **inputs}
-        if self._keeps_logits:
+        inputs = {"use_cache": False, **inputs} | (
+            {} if cache is None else {self._cache_name: cache}
+        )
+        if keeps := "logits_to_keep" in self._takes:
             inputs["logits_to_keep"] = self.tensor(keep)
         mixed = self.dtype != torch.float32
         with torch.autocast(self.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False):
@@ -186,8 +175,8 @@ class Policy(nn.Module):
                 output = model(input_ids=ids, **inputs)
             else:
                 output = functional_call(model, self._borrowed, (), {"input_ids": ids, **inputs})
-        logits = output.logits if self._keeps_logits else output.logits[:, self.tensor(keep)]
-        return logits, getattr(output, "cache", None)
+        logits = output.logits if keeps else output.logits[:, self.tensor(keep)]
+        return logits, getattr(output, self._cache_name, None)
 
     def save_adapter(self, folder: Path) -> None:
         """Write a PEFT adapter. Under FSDP all ranks must call this, and only it is gathered."""
@@ -217,11 +206,13 @@ def _tree_limit(model: Any) -> float:
     That is none unless tokens meet only in masked attention and are placed by position ids. A
     tree's mask also bypasses a sliding window, so a sequence must fit within it.
     """
-    kinds, options = get_layer_types_and_kwargs(model.config.get_text_config())
+    config = model.config.get_text_config()
+    kinds, _ = get_layer_types_and_kwargs(config)
     if not (
         model.is_backend_compatible()
         and set(kinds) <= {"full_attention", "sliding_attention"}
         and "position_ids" in inspect.signature(model.forward).parameters
     ):
         return 0
-    return min(layer.get("sliding_window") or math.inf for layer in options)
+    window = getattr(config, "sliding_window", None) if "sliding_attention" in kinds else None
+    return window or math.inf

@@ -12,14 +12,9 @@ from torch import Tensor
 from mage_pl.core.choices import allowed_after
 from mage_pl.core.messages import Tokens
 from mage_pl.core.trajectory import Reply, Turn
-from mage_pl.model.attention import Blocks
-from mage_pl.model.cpu import operations
-from mage_pl.model.cpu.layers import Pass, plainly
-from mage_pl.model.cpu.tree_attention import Tiles
-from mage_pl.model.flex import FlexBlocks
-from mage_pl.model.logits import LogProbs, constrained
+from mage_pl.model.logits import constrained
 from mage_pl.model.policy import Policy
-from mage_pl.model.tree import Path, TokenTree, visibility
+from mage_pl.model.tree import Path, TokenTree
 
 _USUAL_BUDGET = 1024
 
@@ -80,24 +75,17 @@ class MicroBatch:
         """One forward pass, with logits only at the nodes from which a token was sampled."""
         kinds = [targets for targets in (self._free, self._constrained) if targets.sites]
         nodes = [node for targets in kinds for node, _ in targets.sites]
+        backend = policy.backend
         if policy.uses_tree:
-            everything = range(len(self.tree))
-            logits = policy.tree_logits(self.tree, everything, self._plan(policy), nodes)
+            plan = backend.whole_pass(self.tree, self.rows, self._paths)
+            logits = policy.tree_logits(self.tree, range(len(self.tree)), plan, nodes)
         else:
             sites = [(self._row_of[node], self.tree.positions[node]) for node in nodes]
             logits = policy.row_logits(self.rows, sites)
         parts = logits.split([len(t.sites) for t in kinds]) if len(kinds) > 1 else [logits]
-        free = operations.LogProbs if policy.tape else LogProbs
+        free = backend.log_probs
         scored = [_score(*pair, temperature, free) for pair in zip(parts, kinds, strict=True)]
         return Scored(*(torch.cat(columns) for columns in zip(*scored, strict=True)))
-
-    def _plan(self, policy: Policy) -> Blocks | FlexBlocks | Pass:
-        keys, visible = visibility(self._paths, range(len(self.tree)))
-        if not (tape := policy.tape):
-            return policy.whole_tree(visible)
-        trains = torch.is_grad_enabled()  # else it may be the reference, with other weights
-        project = tape.player(self.rows, self._paths, len(self.tree)) if trains else plainly
-        return Pass(Tiles(keys, visible), project)
 
 
 def trained_tokens(turns: Sequence[Turn]) -> int:

@@ -1,7 +1,7 @@
 """A step's updates, over its minibatches."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
@@ -35,8 +35,7 @@ class PPO(Learner):
     seed: int
 
     def watching(self) -> AbstractContextManager[None]:
-        tape = self.updater.policy.tape
-        return tape.recording(self.updater.settings.reuse_gb) if tape else nullcontext()
+        return self.updater.policy.backend.recording(self.updater.settings.reuse_gb)
 
     def learn(self, groups: Sequence[Group], step: int) -> dict[str, float]:
         minibatches = self.updater.minibatches(groups, derive(self.seed, "minibatches", step))

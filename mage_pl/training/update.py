@@ -70,8 +70,7 @@ class Updater:
         for group in optimizer.param_groups:
             group.update(lr=lr, betas=s.betas, eps=s.eps, weight_decay=s.weight_decay)
         optimizer.step()
-        if self.policy.tape:
-            self.policy.tape.erase()
+        self.policy.backend.weights_changed()
         optimizer.zero_grad()
         if not whole(torch.nn.utils.get_total_norm(self.parameters)).isfinite():
             raise RunError("the weights are not finite after the update")

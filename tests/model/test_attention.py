@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from models import gradient, load_policy, sampled_turns, save_model
 from torch.nn.functional import scaled_dot_product_attention
 
-from mage_pl.inference.packing import Packed
 from mage_pl.model import attention, flex, logits
+from mage_pl.model.backend import Backend
 from mage_pl.model.tree import TokenTree, visibility
 from mage_pl.training.batch import pack
 
@@ -59,7 +59,7 @@ def test_flex_attention_gives_a_models_log_probabilities(monkeypatch):
     """Uncompiled and forward only, which is all that a CPU offers."""
     policy = load_policy(save_model("model", "qwen3"))
     (batch,) = pack(sampled_turns(policy), 10**6, as_tree=True)
-    monkeypatch.setattr(policy, "whole_tree", lambda v: flex.FlexBlocks(v, policy.device))
+    monkeypatch.setattr(Backend, "_blocks", lambda _, v: flex.FlexBlocks(v, policy.device))
     with torch.no_grad():
         tokens = batch.score(policy, 1.0)
     torch.testing.assert_close(tokens.logprob, tokens.sampled_logprob, atol=2e-4, rtol=0)
@@ -112,11 +112,12 @@ def test_a_draw_takes_the_token_at_which_the_running_sum_passes_it(width):
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 def test_packed_layers_hold_the_adapter_and_are_used_only_for_a_while(monkeypatch):
-    monkeypatch.setattr("mage_pl.inference.packing._MIN_WEIGHTS", 1)
+    monkeypatch.setattr("mage_pl.model.cpu.packing._MIN_WEIGHTS", 1)
     policy, calls = load_policy(save_model("model"), lora=True), []
     layer, x = policy.base.model.layers[0].self_attn.q_proj, torch.randn(3, 32)
     layer.base_layer.register_forward_hook(lambda *_: calls.append(1))
-    with Packed(policy, True).in_use(), torch.no_grad():
+    (backend := policy.backend).pack()
+    with backend.packed(), torch.no_grad():
         packed = layer(x)
     assert not calls
     torch.testing.assert_close(packed, layer(x))

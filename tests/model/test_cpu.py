@@ -13,6 +13,7 @@ from torch.nn import functional
 from transformers.models.llama.modeling_llama import apply_rotary_pos_emb
 
 from mage_pl.model.cpu import build, decoding, operations, products
+from mage_pl.model.cpu.backend import CpuBackend
 from mage_pl.model.cpu.tree_attention import Paths, Tiles
 from mage_pl.training.batch import pack
 from mage_pl.training.loss import imitation_loss
@@ -29,7 +30,7 @@ WIDTHS = pytest.mark.parametrize("width", [6, 32, 70])  # within a vector, whole
 @pytest.fixture(autouse=True)
 def _narrow_models_use_the_kernels_too(monkeypatch):
     monkeypatch.setattr("mage_pl.model.cpu.layers._MIN_WIDTH", 1)
-    monkeypatch.setattr("mage_pl.inference.packing._MIN_WEIGHTS", 1)
+    monkeypatch.setattr("mage_pl.model.cpu.packing._MIN_WEIGHTS", 1)
     torch.manual_seed(0)
 
 
@@ -134,7 +135,7 @@ def test_attention_by_tiles(dtype, error, width, queries, sharing):
 
 
 def taped(policy, gigabytes=0.01):
-    with policy.tape.recording(gigabytes):
+    with policy.backend.recording(gigabytes):
         return sampled_turns(policy)
 
 
@@ -145,7 +146,7 @@ def test_replies_and_gradients_are_those_of_padded_rows(name, gigabytes, again):
     folder = save_model("model", name)
     fast = load_policy(folder, lora=True, activation_checkpointing=again)
     rows = load_policy(folder, lora=True, token_tree=False)
-    assert rows.tape is None
+    assert type(rows.backend) is CpuBackend
     turns, expected = taped(fast, gigabytes), sampled_turns(rows)
     for turn, other in zip(turns, expected, strict=True):
         assert turn.reply.ids == other.reply.ids
@@ -163,7 +164,7 @@ def test_a_layer_in_one_call_decodes_as_it_does_in_several(monkeypatch, name, dt
     policy, calls = load_policy(save_model("model", name), True, dtype), []
     monkeypatch.setattr(decoding, "call", lambda *given: calls.append(build.call(*given)))
     turns, made = sampled_turns(policy), len(calls)
-    monkeypatch.setattr("mage_pl.inference.packing.linears", lambda layer: [None])
+    monkeypatch.setattr("mage_pl.model.cpu.backend.linears", lambda layer: [None])
     assert sampled_turns(policy) == turns
     assert len(calls) == made > 0
 
@@ -193,7 +194,7 @@ def test_a_snapshot_leaves_nothing_on_the_tape():
     folder = save_model("model")
     policy, rows = (load_policy(folder, lora=True, token_tree=on) for on in (True, False))
     other = policy.with_weights({name: 2 * weight for name, weight in policy.snapshot().items()})
-    with policy.tape.recording(0.01):
+    with policy.backend.recording(0.01):
         theirs, turns = sampled_turns(other), sampled_turns(policy)
     assert theirs != turns
     torch.testing.assert_close(gradient(policy, turns), gradient(rows, turns), atol=2e-5, rtol=1e-4)
@@ -218,6 +219,6 @@ def test_without_the_kernels_the_same_is_learned(monkeypatch, caplog, setting):
     expected = gradient(policy, turns)
     monkeypatch.setenv(*setting)
     monkeypatch.setattr(build, "_library", build._library.__wrapped__)
-    assert policy.tape is None
+    assert type(policy.backend) is CpuBackend
     assert ("could not build" in caplog.text) == (setting[0] == "CXX")
     torch.testing.assert_close(gradient(policy, turns), expected, atol=2e-5, rtol=1e-4)

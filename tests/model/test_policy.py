@@ -31,7 +31,7 @@ def folders(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _small_layers_are_packed_too(monkeypatch):
-    monkeypatch.setattr("mage_pl.inference.packing._MIN_WEIGHTS", 1)
+    monkeypatch.setattr("mage_pl.model.cpu.packing._MIN_WEIGHTS", 1)
     monkeypatch.setattr("mage_pl.model.logits._AT_ONCE_ON_CPU", 1000)
 
 

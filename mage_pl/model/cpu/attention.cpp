@@ -7,7 +7,7 @@
 #include <cmath>
 #include <vector>
 
-#include "vectors.h"
+#include "kernels.h"
 
 // The cache's rows for the next LANES nodes of a path; the last node fills any spare place.
 static void fetch(Vec* to, const T* cache, const long* nodes, long count, long stride, long width) {

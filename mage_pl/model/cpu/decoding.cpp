@@ -2,20 +2,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "products.h"
-#include "vectors.h"
+#include "kernels.h"
 
 #if HAS_PRODUCTS
-extern "C" {
-void norm(T* out, const T* x, const T* weight, long rows, long width, double eps);
-void rotate(T* out, const T* x, const T* cosines, const T* sines, long rows, long heads,
-            long width, double direction);
-void gate(T* out, const T* gates, const T* values, long count);
-void paths(T* out, const T* queries, const T* keys, const T* values, const long* bounds,
-           const long* nodes, long rows, long heads, long sharing, long width, double scale);
-void product(T* out, const uint32_t* x, const Bits* panels, long rows, long words, long outputs);
-}
-
 struct Layer {
   const Bits *q, *k, *v, *o, *gate, *up, *down;
   const T *input_norm, *mlp_norm, *q_norm, *k_norm;  // the last two may be null

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <vector>
 
-#include "vectors.h"
+#include "kernels.h"
 
 static float inverse_rms(const T* x, long width, float eps) {
   Vec squares = {};

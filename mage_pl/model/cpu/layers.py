@@ -6,7 +6,7 @@ All its weights but the adapters must be frozen.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,6 +14,7 @@ from torch import Tensor
 from mage_pl.model.cpu.decoding import Decoder, Keep
 from mage_pl.model.cpu.operations import Gate, Norm, Rotate
 from mage_pl.model.cpu.tree_attention import Paths, Tiles
+from mage_pl.model.pool import Pool
 
 Project = Callable[[Any, Tensor], Tensor]  # what a linear layer makes of an input
 _FAMILY = {
@@ -28,19 +29,13 @@ def suits(model: Any) -> bool:
     return ours and bool(config.hidden_size >= _MIN_WIDTH)
 
 
-class Cache(Protocol):
-    def places(self, layer: int, like: Tensor) -> tuple[Tensor, Tensor]: ...
-
-    def store(self, keys: Tensor, values: Tensor, layer: int) -> tuple[Tensor, Tensor]: ...
-
-
 @dataclass(frozen=True)
 class Pass:
     """How the layers compute one pass. In sampling, `cache` holds the keys and values."""
 
     attend: Paths | Tiles
     project: Project
-    cache: Cache | None = None
+    cache: Pool | None = None
     keep: Keep | None = None
     decoders: Mapping[Any, Decoder] = field(default_factory=dict)  # by layer
     mask = torch.zeros(1, 1, 1, 1)  # so that transformers makes none

@@ -1,12 +1,10 @@
 // Matrix products with AVX-512, by words of four bytes: a float, or two bfloat16. See products.py.
-#include "products.h"
+#include "kernels.h"
 
 #if HAS_PRODUCTS
 #include <immintrin.h>
 
 #include <algorithm>
-
-#include "vectors.h"
 
 namespace {
 

@@ -2,12 +2,11 @@
 
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache, lru_cache, partial
 from typing import Any
 
 from mage_pl import ConfigError
-from mage_pl.support import import_extra, user_path
+from mage_pl.support import cache_first, import_extra, user_path
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
 _CACHED_TEXTS = 8192
@@ -21,11 +20,8 @@ def load(name: str) -> Any:
     library = import_extra("sentence_transformers", "embeddings")
     place = str(user_path(name)) if name.startswith("~") else name
     read = partial(library.SentenceTransformer, place, device="cpu", trust_remote_code=False)
-    with suppress(OSError, ValueError):  # a cached model needs no network
-        local = {"local_files_only": True}
-        return read(**local, model_kwargs={"adapter_kwargs": local})
     try:
-        return read()
+        return cache_first(read, model_kwargs={"adapter_kwargs": {"local_files_only": True}})
     except (OSError, ValueError) as error:
         raise ConfigError(f"cannot load the embedding model '{name}': {error}") from error
 

@@ -1,0 +1,94 @@
+"""The back end on a CPU: packed weights for any model, and our kernels for those that they suit."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from mage_pl.core.messages import Tokens
+from mage_pl.model.backend import Backend, Plan
+from mage_pl.model.cpu import build, operations, packing
+from mage_pl.model.cpu import layers as lean
+from mage_pl.model.cpu.decoding import Decoder, linears
+from mage_pl.model.cpu.products import Product
+from mage_pl.model.cpu.tape import Tape
+from mage_pl.model.cpu.tree_attention import Paths, Tiles
+from mage_pl.model.pool import Pool
+from mage_pl.model.shards import layers
+from mage_pl.model.tree import Path, TokenTree, visibility
+
+if TYPE_CHECKING:
+    from mage_pl.model.policy import Policy
+
+
+class Backends:
+    """Gives a policy its back end, on whichever device it is by then."""
+
+    def __init__(self, policy: "Policy") -> None:
+        suits = policy.settings.lora and policy.attends_by_blocks and lean.suits(policy.base)
+        self._tape = Tape(layers(policy.base), policy.dtype) if suits else None
+        for layer in layers(policy.base) if suits else ():
+            lean.adopt(layer)
+
+    def of(self, policy: "Policy") -> Backend:
+        if self._tape and build.available(policy.device, policy.dtype):
+            return KernelBackend(policy, self._tape)
+        return CpuBackend(policy) if policy.device.type == "cpu" else Backend(policy)
+
+
+class CpuBackend(Backend):
+    def __init__(self, policy: "Policy") -> None:
+        super().__init__(policy)
+        self._forwards: dict[Any, Any] = {}
+
+    def pack(self, kernels: bool = False) -> None:
+        if not self._policy.is_snapshot and packing.available(self._policy.dtype):
+            self._forwards = dict(packing.forwards(self._policy.base, self._policy.dtype, kernels))
+
+    @contextmanager
+    def packed(self) -> Iterator[None]:
+        for layer, forward in self._forwards.items():
+            vars(layer)["forward"] = forward
+        try:
+            yield
+        finally:
+            for layer in self._forwards:
+                del vars(layer)["forward"]
+
+
+class KernelBackend(CpuBackend):
+    log_probs = operations.LogProbs
+
+    def __init__(self, policy: "Policy", tape: Tape) -> None:
+        super().__init__(policy)
+        self._tape = tape
+        self._decoders: dict[Any, Decoder] = {}
+
+    def pack(self, kernels: bool = True) -> None:
+        super().pack(kernels)
+        ours = {key: one for key, one in self._forwards.items() if type(one) is Product}
+        for layer in layers(self._policy.base):
+            if all(linear in ours for linear in linears(layer)):
+                self._decoders[layer] = Decoder(layer, ours, self._policy.dtype)
+
+    def recording(self, gigabytes: float) -> AbstractContextManager[None]:
+        return self._tape.recording(gigabytes)
+
+    def weights_changed(self) -> None:
+        self._tape.erase()
+
+    def sampling_pass(
+        self, tree: TokenTree, paths: Sequence[Path], queries: list[int], first_new: int, pool: Pool
+    ) -> Plan:
+        pool.point(torch.tensor(queries), len(tree))
+        ends = sorted(paths, key=lambda path: path[-1])
+        attend = Paths(ends) if len(queries) == len(paths) else Tiles(*visibility(paths, queries))
+        own = not self._policy.is_snapshot
+        record = self._tape.recorder(tree, first_new, len(queries)) if own else None
+        return lean.Pass(attend, lean.plainly, pool, record, self._decoders)
+
+    def whole_pass(self, tree: TokenTree, rows: Sequence[Tokens], paths: Sequence[Path]) -> Plan:
+        trains = torch.is_grad_enabled()  # else it may be the reference, with other weights
+        project = self._tape.player(rows, paths, len(tree)) if trains else lean.plainly
+        return lean.Pass(Tiles(*visibility(paths, range(len(tree)))), project)
