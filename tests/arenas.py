@@ -83,3 +83,13 @@ class Beliefs(Callback):
         }
         path = Path(trainer.default_root_dir) / f"beliefs_{trainer.global_rank}.json"
         path.write_text(json.dumps(comparable(states)))
+
+
+class Sabotage(Callback):
+    """In the third step, sends a signal or fills the disk."""
+
+    action = None
+
+    def on_train_batch_start(self, trainer, *_):
+        if trainer.global_step == 2 and Sabotage.action:
+            Sabotage.action()

@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import math
+import traceback
 from collections.abc import Iterable
 from typing import Any
 
@@ -24,6 +25,13 @@ class SettingError(ConfigError):
 
 class RunError(RuntimeError):
     """A run that cannot go on. The command exits with status 1."""
+
+
+def cause(error: BaseException) -> str:
+    """The error, and the line that raised it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    where = f" ({frames[-1].filename}:{frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {str(error)[:500]}{where}"
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> ConfigError:

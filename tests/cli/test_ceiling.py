@@ -76,7 +76,7 @@ def test_mistakes_are_named(mage, pool, hands, message):
 def test_quick_commands_import_nothing_slow():
     Path("pool.json").write_text(json.dumps([table(0, 0, 1)]))
     code = (
-        "import sys; from mage_pl.cli import main\n"
+        "import sys; from mage_pl.cli.main import main\n"
         "for args in ('ceiling pool.json', 'plugins', 'try --config kuhn_tiny', 'check kuhn'):\n"
         "    assert main(args.split()) == 0\n"
         "assert not {'torch', 'scipy', 'matplotlib'} & set(sys.modules)"

@@ -102,7 +102,10 @@ MISTAKES = [
     (["--data.env", "zzz"], "choose from: alfworld, bandit"),
     (["--data.env.seat", "[0]"], "data.env.seat: unknown key 'seat'; did you mean 'seats'?"),
     (["--model.loss.entrpy", "1"], "did you mean 'entropy'?"),
-    (["--trainer.max_step", "1"], "did you mean 'trainer.max_steps'?"),
+    (
+        ["--trainer.max_step", "1"],
+        "trainer.max_step: unknown key 'max_step'; did you mean 'max_steps'?",
+    ),
     (["--modle.memory", "none"], "did you mean 'model'?"),
     (["--data.groups", "many"], "data.groups must be a whole number, got 'many'"),
     (["--data.groups", "2.5"], "data.groups must be a whole number"),
@@ -193,7 +196,7 @@ def test_a_broken_config_file_is_named(mage, text, message):
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        ("trainer:\n  max_step: 1", "unknown key 'trainer.max_step'; did you mean"),
+        ("trainer:\n  max_step: 1", "trainer.max_step: unknown key 'max_step'; did you mean"),
         ("trainer:\n  max_steps: soon", "trainer.max_steps"),
         ("trainer:\n  max_epochs: 1", "set trainer.max_steps"),
         ("data:\n  groups: 0", "groups must be above 0"),
@@ -236,8 +239,8 @@ def test_lightnings_own_flags_and_callbacks_work(fit):
 
 def test_plugins_are_listed_by_kind_without_slow_imports():
     code = (
-        "import sys, mage_pl.cli as c; c.main(['plugins'])\n"
-        "assert not {'torch', 'pydantic', 'requests'} & set(sys.modules)"
+        "import sys, mage_pl.cli.main as c; c.main(['plugins'])\n"
+        "assert not {'torch', 'pydantic', 'openai'} & set(sys.modules)"
     )
     out = subprocess.run(
         [sys.executable, "-c", code], check=True, capture_output=True, text=True

@@ -72,9 +72,9 @@ def test_it_shows_the_prompts_that_training_records(attempt, fit):
 
 def test_its_defaults_are_those_of_fit(mage):
     full = yaml.safe_load(mage("fit", "--data.env=maze", "--print_config").out)
-    assert set(full) - {"plugins"} == set(sections.DEFAULTS)
+    assert set(full) - {"plugins"} == set(sections.defaults())
     for section in ("data", "model", "run", "trainer"):
-        ours = sections.DEFAULTS[section]
+        ours = sections.defaults()[section]
         assert section == "trainer" or set(ours) == set(full[section])
         for key in ours.keys() - {"env"}:
             theirs = full[section][key]
@@ -136,7 +136,10 @@ def test_a_mix_plays_one_of_its_parts(attempt):
     ("flags", "message"),
     [
         ((), "no environment is set"),
-        (("--config", "kuhn_tiny", "--data.evn.seats", "[0]"), "did you mean 'data.env'"),
+        (
+            ("--config", "kuhn_tiny", "--data.evn.seats", "[0]"),
+            "data.evn: unknown key 'evn'; did you mean 'env'",
+        ),
         (("--data.env", "kuhn"), "needs opponents"),
         (("--config", "small/math", "--data.env.path", "nowhere"), "nowhere"),
         (("--config",), "needs a value"),

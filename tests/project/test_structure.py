@@ -1,6 +1,6 @@
 """The rules of the layout, and the wheel."""
 
-import ast
+import re
 import shutil
 import subprocess
 import sys
@@ -13,24 +13,12 @@ from helpers import ROOT
 import mage_pl
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield node.module.partition(".")[0]
-
-
-def test_the_core_never_imports_a_plugin():
-    paths = list((ROOT / "mage_pl").rglob("*.py"))
+def test_the_first_folders_import_no_torch_and_plugins_load_only_when_used():
+    folders = "core", "files", "config", "rollout", "evaluation", "algorithm"
+    paths = [path for folder in folders for path in (ROOT / "mage_pl" / folder).glob("[!_]*.py")]
     assert len(paths) > 20
-    assert [path for path in paths if "mage_plugins" in imports(path)] == []
-
-
-def test_nothing_outside_training_imports_torch_and_plugins_load_only_when_used():
-    modules = [f"mage_pl.{path.stem}" for path in (ROOT / "mage_pl").glob("[!_]*.py")]
     code = (
-        f"import sys, {', '.join(modules)}\n"
+        f"import sys, {', '.join(f'mage_pl.{path.parent.name}.{path.stem}' for path in paths)}\n"
         "mage_pl.plugin(mage_pl.Normalizer, 'gigpo')\n"
         "heavy = 'torch', 'lightning', 'transformers', 'mage_plugins.'\n"
         "print(sorted(name for name in sys.modules if name.startswith(heavy)))"
@@ -39,6 +27,12 @@ def test_nothing_outside_training_imports_torch_and_plugins_load_only_when_used(
         [sys.executable, "-c", code], check=True, capture_output=True, text=True
     ).stdout
     assert out == "['mage_plugins.normalizers']\n"
+
+
+def test_the_core_never_imports_a_plugin():
+    paths = list((ROOT / "mage_pl").rglob("*.py"))
+    assert len(paths) > 20
+    assert [p for p in paths if re.search(r"(from|import) mage_plugins", p.read_text())] == []
 
 
 @pytest.mark.parametrize("name", mage_pl.__all__)
@@ -81,7 +75,8 @@ sys.path.insert(0, os.path.abspath("installed"))
 sys.meta_path = [finder for finder in sys.meta_path if "editable" not in repr(finder).lower()]
 extras = "alfworld bm25s gymnasium math_verify reasoning_gym sentence_transformers textarena trl"
 sys.modules.update(dict.fromkeys(extras.split()))
-from mage_pl import cli, config
+from mage_pl.cli import main as cli
+from mage_pl.config import layers as config
 assert "installed" in cli.__file__ and "installed" in str(config.shipped()["kuhn_tiny"])
 for command in (
     "plugins",

@@ -10,11 +10,11 @@ import time
 from collections import deque
 from pathlib import Path
 
+import arenas
 import pytest
 import torch
 import toys
 from helpers import read_rollouts
-from lightning import Callback
 from models import save_model
 from runs import PATIENCE, scalars, state, weights
 
@@ -147,7 +147,7 @@ def test_a_truncated_foreign_or_newer_checkpoint_gets_a_clear_error(mage, fit):
         for command in (["test", "--ckpt_path", f"{name}.ckpt"], ["export", f"{name}.ckpt", "out"]):
             assert f"{name}.ckpt is not a mage-pl checkpoint" in mage(*command, status=2).err
     assert not Path("ran").exists()
-    saved["mage_pl"]["version"] = 2
+    saved["mage_pl"]["version"] = 99
     torch.save(saved, "run/last.ckpt")
     assert "needs a newer mage-pl" in fit("run", steps=3, status=2).err
 
@@ -176,24 +176,14 @@ def test_weights_that_do_not_fit_the_model_are_refused(mage, fit):
     )
 
 
-class Sabotage(Callback):
-    """In the third step, sends a signal or fills the disk."""
-
-    action = None
-
-    def on_train_batch_start(self, trainer, *_):
-        if trainer.global_step == 2 and Sabotage.action:
-            Sabotage.action()
-
-
-SABOTAGED = ["--trainer.callbacks+=test_resume.Sabotage"]
+SABOTAGED = ["--trainer.callbacks+=arenas.Sabotage"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_the_step_in_hand_and_exits(fit, monkeypatch, number):
     flags = [*SABOTAGED, "--run.checkpoint_every", 100]
     fit("whole", *flags, steps=5)
-    monkeypatch.setattr(Sabotage, "action", lambda: os.kill(os.getpid(), number))
+    monkeypatch.setattr(arenas.Sabotage, "action", lambda: os.kill(os.getpid(), number))
     assert "saved at step 3" in fit("run", *flags, steps=5, status=128 + number).out
     assert state("run")["step"] == 3
     fit("run", *flags, steps=5)
@@ -204,11 +194,13 @@ def test_a_signal_saves_the_step_in_hand_and_exits(fit, monkeypatch, number):
 def test_a_full_disk_keeps_the_last_good_checkpoint(fit, monkeypatch):
     fit("whole", *SABOTAGED, steps=4)
     monkeypatch.setattr(
-        Sabotage, "action", lambda: Path(f"run/.last.ckpt{atomic._PARTIAL}").symlink_to("/dev/full")
+        arenas.Sabotage,
+        "action",
+        lambda: Path(f"run/.last.ckpt{atomic._PARTIAL}").symlink_to("/dev/full"),
     )
     assert "No space left on device" in fit("run", *SABOTAGED, steps=4, status=1).err
     assert state("run")["step"] == 2
-    monkeypatch.setattr(Sabotage, "action", None)
+    monkeypatch.setattr(arenas.Sabotage, "action", None)
     fit("run", *SABOTAGED, steps=4)
     assert_same_run("run", "whole")
 
