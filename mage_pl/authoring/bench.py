@@ -7,17 +7,13 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any, get_args
 
-from mage_pl.authoring.faults import Fault, cause
+from mage_pl.authoring.faults import Fault
 from mage_pl.config import interpolation, layers, registry, schema
 from mage_pl.config.sections import Config, defaults
 from mage_pl.core.chance import Chance, derive
 from mage_pl.core.environment import Environment, Opponent, Player, Split, Task
-from mage_pl.core.errors import ConfigError
-from mage_pl.core.plugins import (
-    KINDS,
-    Curriculum,
-    Population,
-)
+from mage_pl.core.errors import ConfigError, cause
+from mage_pl.core.plugins import KINDS, Curriculum, Population
 from mage_pl.core.settings import ReplySettings, RolloutSettings
 from mage_pl.files.text import read_text
 from mage_pl.rollout import tasks

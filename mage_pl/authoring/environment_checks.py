@@ -17,7 +17,6 @@ from mage_pl.authoring.faults import (
     Fault,
     Skip,
     brief,
-    cause,
     no_global_draws,
     require,
     require_same,
@@ -26,6 +25,7 @@ from mage_pl.authoring.faults import (
 from mage_pl.authoring.rehearsal import Policy, Rehearsal, at_random, expertly, perform
 from mage_pl.core.chance import Chance
 from mage_pl.core.environment import Part, Player, Split, Task
+from mage_pl.core.errors import cause
 from mage_pl.rollout import tasks
 from mage_pl.rollout.participant import Ask
 

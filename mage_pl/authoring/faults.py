@@ -4,7 +4,6 @@ import math
 import random
 import reprlib
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from numbers import Real
@@ -66,13 +65,6 @@ def skip_unless_repeatable(repeatable: bool) -> None:
 
 def brief(value: Any) -> str:
     return _SHORT.repr(value)
-
-
-def cause(error: BaseException) -> str:
-    """The error, and the line that raised it."""
-    frames = traceback.extract_tb(error.__traceback__)
-    where = f" ({frames[-1].filename}:{frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {str(error)[:500]}{where}"
 
 
 @contextmanager

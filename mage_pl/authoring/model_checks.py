@@ -14,13 +14,13 @@ from mage_pl.authoring.faults import (
     Fault,
     Skip,
     brief,
-    cause,
     no_global_draws,
     require,
     require_numbers,
     require_same,
 )
 from mage_pl.authoring.rehearsal import Rehearsal, perform
+from mage_pl.core.errors import cause
 from mage_pl.core.messages import Completion, Message, Request
 from mage_pl.core.plugins import Memory
 from mage_pl.core.settings import PolicySettings
@@ -190,11 +190,9 @@ class SamplerChecks:
     def _repeats(self) -> None:
         if self._sampler.text_only:
             raise Skip("a server's own model may vary")
-        first, again = (
-            [done.ids for done in run] for run in (self._first, self._sample(self._requests[::-1]))
-        )
+        again = [done.ids for done in self._sample(self._requests[::-1])]
         mend = "Draw each reply from its own `request.seed`."
-        require_same(first, again[::-1], "with the requests reversed", mend)
+        require_same([done.ids for done in self._first], again, "with the requests reversed", mend)
 
     def _sample(self, requests: Sequence[Request]) -> list[Completion]:
         done: list[Completion] = []
@@ -213,7 +211,7 @@ class SamplerChecks:
             f"`poll` gave the keys {keys} for {len(requests)} requests",
             "Return each request's Completion once, with the request's key.",
         )
-        return [next(c for c in done if c.key == request.key) for request in requests]
+        return sorted(done, key=lambda completion: completion.key)
 
 
 def _require_tokens(request: Request, done: Completion) -> None:

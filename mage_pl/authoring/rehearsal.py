@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from numbers import Real
 from typing import Any
 
@@ -103,13 +103,11 @@ def perform(
     return [rehearsal.record for rehearsal in rehearsals]
 
 
-@dataclass
 class Guesser:
     """An agent that answers at random, for either seat. A `steady` one takes the first action."""
 
-    steady: bool = False
-
-    def __post_init__(self) -> None:
+    def __init__(self, steady: bool = False) -> None:
+        self.steady = steady
         self._ready: list[tuple[int, Reply]] = []
 
     def submit(self, key: int, ask: Ask) -> None:

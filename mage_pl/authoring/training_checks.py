@@ -181,7 +181,7 @@ class TrainingChecks:
                 _Checked(normalizer).advantages(Group(meta.task, [meta] * size))
 
     def _ignores_order(self) -> None:
-        members = self._members()
+        members = sorted(self._members(), key=lambda meta: meta.score)
         forward, backward = (
             _Checked(replace(self._bench.plugin)).advantages(Group(members[0].task, members[::way]))
             for way in (1, -1)

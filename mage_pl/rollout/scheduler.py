@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import groupby
 
 from mage_pl.core.environment import Task
-from mage_pl.core.errors import ConfigError, RunError
+from mage_pl.core.errors import ConfigError, RunError, cause
 from mage_pl.core.plugins import Memory
 from mage_pl.core.settings import RolloutSettings
 from mage_pl.core.trajectory import Group, MetaEpisode, Reply
@@ -29,8 +29,7 @@ def play(matches: Sequence[Match], responder: Responder) -> Results:
         scheduler.run()
     finally:
         scheduler.close()
-    results = (scheduler.results[key] for key in range(len(matches)))
-    return [_cause(result) if isinstance(result, Exception) else result for result in results]
+    return [scheduler.results[key] for key in range(len(matches))]
 
 
 def play_groups(
@@ -75,7 +74,7 @@ class Scheduler:
         self.matches, self.responder = matches, responder
         self.games = {key: match.play() for key, match in enumerate(matches)}
         self.stepping: dict[int, tuple[Future[_Step], float]] = {}  # with their deadlines
-        self.results: dict[int, MetaEpisode | Exception] = {}
+        self.results: dict[int, MetaEpisode | str] = {}
 
     def run(self) -> None:
         for key in list(self.games):
@@ -94,7 +93,7 @@ class Scheduler:
                 elif time.monotonic() > deadline:
                     self._close(key)
                     limit = self.matches[key].task.env.timeout
-                    self.results[key] = TimeoutError(f"a step took more than {limit} s")
+                    self.results[key] = f"TimeoutError: a step took more than {limit} s"
 
     def close(self) -> None:
         for key in list(self.games):
@@ -116,7 +115,7 @@ class Scheduler:
         if isinstance(step, Ask):
             self.responder.submit(key, step)
         else:
-            self.results[key] = step
+            self.results[key] = cause(step) if isinstance(step, Exception) else step
             del self.games[key]
 
     def _close(self, key: int) -> None:
@@ -134,11 +133,3 @@ def _step(game: Playing, reply: Reply | None) -> _Step:
         return end.value
     except Exception as error:
         return error
-
-
-def _cause(error: Exception) -> str:
-    """The error, and the line that raised it."""
-    where, frame = "", error.__traceback__
-    while frame:
-        where, frame = f" ({frame.tb_frame.f_code.co_filename}:{frame.tb_lineno})", frame.tb_next
-    return f"{type(error).__name__}: {error}{where}"

@@ -150,13 +150,13 @@ class _Graph:
             following = [*(state for _, state in moves[1:]), None]
             for (turn, state), after in zip(moves, following, strict=True):
                 paid = turn.reward - turn.penalty
-                state.outcomes.setdefault(_action(turn), []).append((paid, after))
+                state.outcomes.setdefault(turn.action or "", []).append((paid, after))
             yield _Played(moves, notes.get(number))
 
 
 def _gains(episodes: Iterable[_Played], prior: float) -> Iterator[tuple[Turn, float]]:
     moves = (move for played in episodes for move in played.moves)
-    return ((turn, state.gain(_action(turn), prior)) for turn, state in moves)
+    return ((turn, state.gain(turn.action or "", prior)) for turn, state in moves)
 
 
 def _habits(graphs: Sequence[_Graph]) -> _Habits:
@@ -179,7 +179,3 @@ def _compared(terms: Iterable[_Term]) -> Iterator[tuple[Turn, float]]:
     for pool in pools.values():
         turns, values = zip(*pool, strict=True)
         yield from zip(turns, centred(values, False), strict=True)
-
-
-def _action(turn: Turn) -> str:
-    return turn.action or ""

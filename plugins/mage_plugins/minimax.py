@@ -1,9 +1,7 @@
 """Minimax for two-player OpenSpiel games with no chance and nothing hidden."""
 
 import pyspiel
-
-_MAX_REMEMBERED = 200_000
-_known: dict[tuple[str, str, int, int | None], float] = {}
+from cachetools import LRUCache, cached
 
 
 def best_moves(state: pyspiel.State, depth: int | None = None) -> list[int]:
@@ -18,14 +16,13 @@ def _move_values(state: pyspiel.State, game: str, depth: int | None) -> dict[int
     return {move: sign * _value(state.child(move), game, below) for move in state.legal_actions()}
 
 
+def _position(state: pyspiel.State, game: str, depth: int | None) -> tuple[object, ...]:
+    return game, str(state), state.current_player(), depth
+
+
+@cached(LRUCache(200_000), _position)
 def _value(state: pyspiel.State, game: str, depth: int | None) -> float:
     """To the first player."""
     if state.is_terminal() or depth == 0:
         return float(state.player_return(0))
-    key = game, str(state), state.current_player(), depth
-    if (value := _known.get(key)) is None:
-        value = (1, -1)[state.current_player()] * max(_move_values(state, game, depth).values())
-        if len(_known) >= _MAX_REMEMBERED:
-            _known.clear()
-        _known[key] = value
-    return value
+    return (1, -1)[state.current_player()] * max(_move_values(state, game, depth).values())

@@ -31,13 +31,14 @@ def success_rate(group: Group) -> float:
     return fmean(episode.success for meta in group.members for episode in meta.episodes)
 
 
-def _require_hints(env: Environment) -> None:
-    if not env.gives_hints:
-        raise ConfigError(f"this curriculum needs hints, and {type(env).__name__} gives none")
+class _Hinting(Curriculum):
+    def check(self, env: Environment, population: Population | None) -> None:
+        if not env.gives_hints:
+            raise ConfigError(f"this curriculum needs hints, and {type(env).__name__} gives none")
 
 
 @dataclass(kw_only=True)
-class QuestA(Curriculum):
+class QuestA(_Hinting):
     """Trains on tasks that the base model nearly always fails, with hints that shrink by stage."""
 
     hints: list[tuple[int, float]] = field(default_factory=lambda: [(0, 0.5), (100, 0.25)])
@@ -58,9 +59,6 @@ class QuestA(Curriculum):
             raise ConfigError(f"keep must be [low, high] within 0 and 1, got {list(self.keep)}")
         self._hard: list[int] = []
         self._shown = 0.0
-
-    def check(self, env: Environment, population: Population | None) -> None:
-        _require_hints(env)
 
     def measure(self, arena: Arena) -> None:
         if self._hard or not self.samples:
@@ -118,7 +116,7 @@ def _digest(tasks: Sequence[Task]) -> str:
 
 
 @dataclass(kw_only=True)
-class AdaptiveHints(Curriculum):
+class AdaptiveHints(_Hinting):
     """Each task's hint grows and shrinks to keep its success rate near a target, and ends at 0."""
 
     target: float = 0.5
@@ -135,9 +133,6 @@ class AdaptiveHints(Curriculum):
             raise ConfigError(f"fade must be two rising steps, got {list(self.fade)}")
         self._shares: dict[str, float] = {}
         self._usual, self._shown = self.start, 0.0
-
-    def check(self, env: Environment, population: Population | None) -> None:
-        _require_hints(env)
 
     def choose(self, draw: Draw, step: int) -> Task:
         task, (first, last) = draw(), self.fade

@@ -2,8 +2,9 @@
 
 from collections import Counter, defaultdict
 from functools import cache, lru_cache
-from math import comb
 from typing import Any
+
+from scipy.special import beta, betainc, roots_sh_legendre
 
 Record = tuple[int, int]  # the pulls of one arm that paid, and those that did not
 Belief = tuple[Record, ...]  # sorted, and without the arms that were never pulled
@@ -97,10 +98,5 @@ def _chances_to_be_best(records: Counter[Record], nodes: int) -> dict[Record, fl
 @cache
 def _posterior(record: Record, nodes: int) -> tuple[Any, Any]:
     """At each of Gauss's nodes: the weighted density, and the distribution function."""
-    from numpy.polynomial.legendre import leggauss
-
-    points, weights = leggauss(nodes)
-    x, (paid, unpaid), n = (points + 1) / 2, record, sum(record) + 1
-    density = n * comb(n - 1, paid) * x**paid * (1 - x) ** unpaid
-    below = sum(comb(n, k) * x**k * (1 - x) ** (n - k) for k in range(paid + 1, n + 1))
-    return density * weights / 2, below
+    (x, weights), (a, b) = roots_sh_legendre(nodes), (record[0] + 1, record[1] + 1)
+    return weights * x ** (a - 1) * (1 - x) ** (b - 1) / beta(a, b), betainc(a, b, x)

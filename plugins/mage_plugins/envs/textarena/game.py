@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NoReturn
+from unittest.mock import patch
 
 from mage_pl import ConfigError
 from mage_pl.support import import_extra, unknown
@@ -82,24 +83,18 @@ class Game:
     @contextmanager
     def _isolated(self) -> Iterator[None]:
         numpy, nltk = import_extra("numpy", "textarena"), import_extra("nltk", "textarena")
-        agents = self._library.agents
-        with _globals:
+        offline = patch.object(nltk, "download", lambda *args, **kwargs: False)
+        no_judge = patch.object(self._library.agents, "OpenRouterAgent", self._refuse_judge)
+        with _globals, offline, no_judge:
             outer = random.getstate(), numpy.random.get_state()
-            online = nltk.download, agents.OpenRouterAgent
             random.setstate(self._generators[0])
             numpy.random.set_state(self._generators[1])
-            nltk.download, agents.OpenRouterAgent = _skip_download, self._refuse_judge
             try:
                 yield
             finally:
                 self._generators = random.getstate(), numpy.random.get_state()
                 random.setstate(outer[0])
                 numpy.random.set_state(outer[1])
-                nltk.download, agents.OpenRouterAgent = online
 
     def _refuse_judge(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ConfigError(f"{self._name} is judged by an online model, and so cannot be played")
-
-
-def _skip_download(*args: Any, **kwargs: Any) -> bool:
-    return False
