@@ -147,7 +147,8 @@ class MageCLI(LightningCLI):
     def _trainer_arguments(self) -> dict[str, Any]:
         """What we choose, where the config left it open."""
         given = self.config_init[self._command]["trainer"]
-        callbacks = [*_listed(given.callbacks), self._run]
+        own = given.callbacks or []
+        callbacks = [*(own if isinstance(own, list) else [own]), self._run]
         if given.enable_progress_bar is not False and not any(
             isinstance(c, ProgressBar) for c in callbacks
         ):
@@ -191,10 +192,6 @@ def _locate_model(config: Config) -> None:
     if name != scratch.NAME and (folder := user_path(name)).is_dir():
         config.tree["model"]["policy"]["name"] = name = str(folder.resolve())
         config.model.policy = replace(config.model.policy, name=name)
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _quieten() -> None:

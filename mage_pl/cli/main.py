@@ -1,17 +1,23 @@
 """The `mage` command. Each command imports what it needs, so only those with a model load torch."""
 
 import argparse
+import inspect
 import io
 import json
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from mage_pl.config import registry
 from mage_pl.core.errors import ConfigError, RunError, unknown
+from mage_pl.files.printing import printable
 from mage_pl.files.text import user_path
 
+_Command = Callable[..., None]
+_Argument = tuple[tuple[str, ...], dict[str, Any]]
+_COMMANDS: dict[str, tuple[_Command, Sequence[_Argument]]] = {}
 _LIGHTNING_COMMANDS = {
     "fit": "Train, or resume the run in the folder.",
     "validate": "Play the validation panel.",
@@ -37,16 +43,15 @@ def main(argv: Sequence[str] | None = None) -> int:
                 run(args)
             else:
                 options = _parse(args)
-                options.run(options)
+                options.pop("run")(**options)
     except (ConfigError, RunError) as error:
-        from mage_pl.files.printing import printable
-
         print(f"mage: error: {printable(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1
     return 0
 
 
-def _parse(args: list[str]) -> argparse.Namespace:
+def _parse(args: list[str]) -> dict[str, Any]:
+    """A command that has the parameter `flags` gets those of `fit` there."""
     parser = argparse.ArgumentParser(
         prog="mage", description="Teach a language model to learn from experience."
     )
@@ -54,27 +59,18 @@ def _parse(args: list[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in _LIGHTNING_COMMANDS.items():
         commands.add_parser(name, help=summary)
-
-    def add(name: str, run: Callable[[argparse.Namespace], None]) -> argparse.ArgumentParser:
-        command = commands.add_parser(
-            name, help=run.__doc__, description=run.__doc__, allow_abbrev=False
-        )
+    for name, (run, arguments) in _COMMANDS.items():
+        command = commands.add_parser(name, help=run.__doc__, allow_abbrev=False)
+        command.description = run.__doc__
         command.set_defaults(run=run)
-        return command
-
-    add("try", _try).epilog = f"Type one action a line. {_FLAGS_OF_FIT}"
-    _report_arguments(add("report", _report))
-    _ceiling_arguments(add("ceiling", _ceiling))
-    _export_arguments(add("export", _export))
-    _plugins_arguments(add("plugins", _plugins))
-    _new_arguments(add("new", _new))
-    _check_arguments(add("check", _check))
+        for names, options in arguments:
+            command.add_argument(*names, **options)
+        if args[:1] == [name] and "flags" in inspect.signature(run).parameters:
+            command.epilog, (args, flags) = _FLAGS_OF_FIT, _part_flags(args)
+            command.set_defaults(flags=flags)
     if args and not args[0].startswith("-") and args[0] not in commands.choices:
         raise unknown("command", args[0], commands.choices)
-    if args[:1] not in (["try"], ["check"]):
-        return parser.parse_args(args)
-    own, flags = _part_flags(args)
-    return parser.parse_args(own, argparse.Namespace(flags=flags))
+    return vars(parser.parse_args(args))
 
 
 def _part_flags(args: list[str]) -> tuple[list[str], list[str]]:
@@ -92,116 +88,99 @@ def _part_flags(args: list[str]) -> tuple[list[str], list[str]]:
     return own, flags
 
 
-def _try(options: argparse.Namespace) -> None:
-    """Take the agent's seat for one episode, and see what the model would."""
-    from mage_pl.cli import try_environment
-
-    try_environment.run(options.flags)
+def _command(*arguments: _Argument) -> Callable[[_Command], None]:
+    """Makes the function `_name` the command `name`. Its docstring is the help."""
+    return lambda run: _COMMANDS.update({run.__name__[1:]: (run, arguments)})
 
 
-def _report_arguments(command: argparse.ArgumentParser) -> None:
-    command.add_argument("runs", type=_path, nargs="+", metavar="RUN", help="a run's folder")
-    command.add_argument(
-        "-o",
-        "--output",
-        type=_path,
-        default="report.html",
-        metavar="FILE",
-        help="FILE.html for the page; FILE.svg or FILE.png for its main plot alone",
-    )
-
-
-def _report(options: argparse.Namespace) -> None:
-    """Write one offline page that compares runs."""
-    from mage_pl.report.page import write
-
-    write(options.runs, options.output)
-    print(f"Wrote {options.output}")
-
-
-def _ceiling_arguments(command: argparse.ArgumentParser) -> None:
-    command.add_argument("pool", type=_path, metavar="POOL", help="opponents, in YAML or JSON")
-    command.add_argument("--episodes", type=int, default=3, metavar="N", help="hands (default 3)")
-    command.add_argument("--seat", type=int, default=0, choices=(0, 1), help="0 (default) is first")
-    command.add_argument("--json", action="store_true", help="print one JSON object")
-
-
-def _ceiling(options: argparse.Namespace) -> None:
-    """Compute the exact values of Kuhn poker against a pool."""
-    from mage_pl.cli import ceiling
-
-    values = ceiling.solve(options.pool, options.episodes, options.seat)
-    print(json.dumps(values) if options.json else ceiling.table(values))
-
-
-def _export_arguments(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "checkpoint", type=_path, metavar="CKPT", help="a checkpoint, or a run's folder"
-    )
-    command.add_argument("folder", type=_path, metavar="DIR", help="a new folder")
-    form = command.add_mutually_exclusive_group()
-    form.add_argument("--merge", action="store_true", help="merge the adapter into its base")
-    form.add_argument(
-        "--slim", action="store_true", help="write one small checkpoint, to play or test, as DIR"
-    )
-    command.add_argument(
-        "--trust_remote_code", action="store_true", help="run the model's own code"
-    )
-
-
-def _export(options: argparse.Namespace) -> None:
-    """Write a checkpoint as an adapter or a model."""
-    from mage_pl.runs.export import export, slim
-
-    paths = options.checkpoint, options.folder
-    if options.slim:
-        what = slim(*paths)
-    else:
-        what = export(*paths, merge=options.merge, trust_remote_code=options.trust_remote_code)
-    print(f"Wrote {what} to {options.folder}")
-
-
-def _plugins_arguments(command: argparse.ArgumentParser) -> None:
-    command.add_argument("name", nargs="?", metavar="NAME", help="the plugin to show")
-    command.add_argument(
-        "--plugin", action="append", default=[], metavar="FILE.py", help="add a file's plugins"
-    )
-
-
-def _plugins(options: argparse.Namespace) -> None:
-    """List every registered plugin, or show the fields of one."""
-    from mage_pl.authoring import describe
-
-    for path in options.plugin:
-        registry.add_file(path)
-    print(describe.one(options.name) if options.name else describe.every())
-
-
-def _new_arguments(command: argparse.ArgumentParser) -> None:
-    command.add_argument("kind", metavar="KIND", help="such as environment or normalizer")
-    command.add_argument("name", metavar="NAME", help="of the plugin, and of its new folder")
-
-
-def _new(options: argparse.Namespace) -> None:
-    """Write a package with a working plugin, a config and a test."""
-    from mage_pl.authoring import scaffold
-
-    print(scaffold.write(registry.kind_named(options.kind), options.name))
-
-
-def _check_arguments(command: argparse.ArgumentParser) -> None:
-    command.add_argument("name", metavar="NAME", help="the plugin")
-    command.add_argument("--kind", help="its kind, where several have the name")
-    command.epilog = _FLAGS_OF_FIT
-
-
-def _check(options: argparse.Namespace) -> None:
-    """Run the contract checks on a plugin."""
-    from mage_pl.authoring import checking
-
-    kind = registry.kind_named(options.kind) if options.kind else None
-    checking.command(options.name, options.flags, kind)
+def _arg(names: str, metavar: str | None, help: str, **options: Any) -> _Argument:
+    """With no `metavar`, it is a switch."""
+    form = {"metavar": metavar} if metavar else {"action": "store_true"}
+    return tuple(names.split()), {"help": help, **form, **options}
 
 
 def _path(text: str) -> Path:
     return user_path(text).absolute()
+
+
+@_command()
+def _try(flags: list[str]) -> None:
+    """Take the agent's seat for one episode, and type one action a line."""
+    from mage_pl.cli import try_environment
+
+    try_environment.run(flags)
+
+
+@_command(
+    _arg("runs", "RUN", "a run's folder", type=_path, nargs="+"),
+    _arg("-o --output", "FILE", ".html, or .svg or .png for the main plot", default="report.html"),
+)
+def _report(runs: list[Path], output: str) -> None:
+    """Write one offline page that compares runs."""
+    from mage_pl.report.page import write
+
+    write(runs, _path(output))
+    print(f"Wrote {_path(output)}")
+
+
+@_command(
+    _arg("pool", "POOL", "opponents, in YAML or JSON", type=_path),
+    _arg("--episodes", "N", "hands (default 3)", type=int, default=3),
+    _arg("--seat", "S", "0 (default) is first, and 1 second", type=int, default=0, choices=(0, 1)),
+    _arg("--json", None, "print one JSON object", dest="as_json"),
+)
+def _ceiling(pool: Path, episodes: int, seat: int, as_json: bool) -> None:
+    """Compute the exact values of Kuhn poker against a pool."""
+    from mage_pl.cli import ceiling
+
+    values = ceiling.solve(pool, episodes, seat)
+    print(json.dumps(values) if as_json else ceiling.table(values))
+
+
+@_command(
+    _arg("checkpoint", "CKPT", "a checkpoint, or a run's folder", type=_path),
+    _arg("folder", "DIR", "a new folder", type=_path),
+    _arg("--merge", None, "merge the adapter into its base"),
+    _arg("--slim", None, "write one small checkpoint, to play or test, as DIR"),
+    _arg("--trust_remote_code", None, "run the model's own code"),
+)
+def _export(checkpoint: Path, folder: Path, slim: bool, **options: bool) -> None:
+    """Write a checkpoint as an adapter or a model."""
+    if slim and options["merge"]:
+        raise ConfigError("--slim is not allowed with --merge")
+    from mage_pl.runs import export
+
+    what = export.slim(checkpoint, folder) if slim else export.export(checkpoint, folder, **options)
+    print(f"Wrote {what} to {folder}")
+
+
+@_command(
+    _arg("name", "NAME", "the plugin to show", nargs="?"),
+    _arg("--plugin", "FILE.py", "add a file's plugins", action="append", default=[]),
+)
+def _plugins(name: str | None, plugin: list[str]) -> None:
+    """List every registered plugin, or show the fields of one."""
+    from mage_pl.authoring import describe
+
+    for path in plugin:
+        registry.add_file(path)
+    print(describe.one(name) if name else describe.every())
+
+
+@_command(
+    _arg("kind", "KIND", "such as environment or normalizer"),
+    _arg("name", "NAME", "of the plugin, and of its new folder"),
+)
+def _new(kind: str, name: str) -> None:
+    """Write a package with a working plugin, a config and a test."""
+    from mage_pl.authoring import scaffold
+
+    print(scaffold.write(registry.kind_named(kind), name))
+
+
+@_command(_arg("name", "NAME", "the plugin"), _arg("--kind", "KIND", "where several have the name"))
+def _check(name: str, kind: str | None, flags: list[str]) -> None:
+    """Run the contract checks on a plugin."""
+    from mage_pl.authoring import checking
+
+    checking.command(name, flags, registry.kind_named(kind) if kind else None)

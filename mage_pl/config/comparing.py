@@ -13,7 +13,6 @@ _INCIDENTAL = {
     "model.optimizer.micro_batch_tokens",
     "model.optimizer.reuse_gb",
     "model.policy.activation_checkpointing",
-    "model.sampler.url",
     "data.panels",
     "plugins",
     "run",
@@ -27,11 +26,14 @@ def differences(
 
     Only the fields that two plugins share count: the others are newer, or another plugin's.
     """
-    if isinstance(old, dict) and isinstance(new, dict):
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for number, pair in enumerate(zip(old, new, strict=True)):
+            yield from differences(*pair, f"{key}[{number}]", apart_from=apart_from)
+    elif isinstance(old, dict) and isinstance(new, dict):
         plugins = "name" in old and "name" in new
         for name in [name for name in old if name in new] if plugins else {**old, **new}:
             yield from differences(
                 old.get(name), new.get(name), join(key, name), apart_from=apart_from
             )
     elif old != new and _INCIDENTAL.union(apart_from).isdisjoint(outwards(key)):
-        yield key, old, new
+        yield from [] if key.endswith("sampler.url") else [(key, old, new)]  # a server may move

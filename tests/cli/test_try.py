@@ -75,7 +75,7 @@ def test_its_defaults_are_those_of_fit(mage):
     assert set(full) - {"plugins"} == set(sections.defaults())
     for section in ("data", "model", "run", "trainer"):
         ours = sections.defaults()[section]
-        assert section == "trainer" or set(ours) == set(full[section])
+        assert section == "trainer" or set(ours) == set(full[section]) - {"env"}
         for key in ours.keys() - {"env"}:
             theirs = full[section][key]
             assert ours[key] == (theirs["name"] if isinstance(ours[key], str) else theirs), key
