@@ -15,12 +15,10 @@ MAX_META_EPISODES = 1_000_000  # played at once
 
 
 def value_at(schedule: Schedule, step: int) -> float:
-    if not isinstance(schedule, list):
-        return schedule
-    for (start, first), (end, last) in pairwise(schedule):
+    for (start, first), (end, last) in pairwise(points := _points(schedule)):
         if step < end:
             return first + (last - first) * max(step - start, 0) / (end - start)
-    return schedule[-1][1]
+    return points[-1][1]
 
 
 def ever_positive(schedule: Schedule) -> bool:

@@ -43,7 +43,7 @@ class Chat:
         self.stop, self._end = frozenset(stops), stops[0]
         # Most prompts of a step are asked many times.
         self.prompt = lru_cache(4096)(self._fit)
-        self.choices = lru_cache(4096)(self._choices)
+        self.choices = lru_cache(4096)(lambda options: tuple(map(self.reply_ids, options)))
 
     def reply_ids(self, text: str) -> Tokens:
         """A whole reply. Its end token keeps one choice from being a prefix of another."""
@@ -52,9 +52,6 @@ class Chat:
     def decode(self, ids: Tokens) -> str:
         body = ids[:-1] if ids and ids[-1] in self.stop else ids
         return str(self._tokenizer.decode(list(body), clean_up_tokenization_spaces=False))
-
-    def _choices(self, options: tuple[str, ...]) -> tuple[Tokens, ...]:
-        return tuple(map(self.reply_ids, options))
 
     def _fit(self, prompt: Prompt) -> Encoded:
         less = cache(lambda dropped: Encoded(*self._template(prompt.messages(dropped)), dropped))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from mage_pl.core.chance import Chance
 from mage_pl.core.environment import Player
-from mage_pl.core.errors import ConfigError
+from mage_pl.core.errors import ConfigError, require_range
 from mage_pl.core.plugins import Memory
 from mage_pl.core.settings import RolloutSettings
 from mage_pl.core.trajectory import Reply
@@ -23,11 +23,15 @@ class ModelOpponent(Player):
     """It sees what an agent in its seat would, and keeps a memory of its own."""
 
     reads = True
+    temperature: float | None = None  # `None` for as the agent samples
+
+    def __post_init__(self) -> None:
+        require_range(self, "temperature")
 
     @property
     def greedy(self) -> bool:
         """It never samples, so that an exact panel can list what it does."""
-        return False
+        return self.temperature == 0
 
     @abstractmethod
     def responder(self, runner: "Runner") -> AbstractContextManager[Responder]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 
 from mage_pl.core.chance import derive
@@ -25,8 +25,8 @@ class Ask:
     kind: Kind
     prompt: prompts.Prompt
     form: ReplySettings
-    legal: tuple[str, ...]
-    seed: int
+    legal: tuple[str, ...] = ()
+    seed: int = 0
     seen: Outcome | None = None
     speaker: Player | None = None
 
@@ -58,7 +58,9 @@ class Participant:
         self._lines: list[str] = []
         self._dialogue: tuple[Message, ...] = ()
         self._told = 0  # of the lines, those that the dialogue holds
-        self._memos = tuple(self.memory.recall(self._remembered))
+        known = self.meta.episodes if self.borrowed is None else self.borrowed
+        self._earlier = list(known[: 0 if self.forgets else len(self.meta.episodes)])
+        self._memos = tuple(self.memory.recall(self._earlier))
 
     def see(self, seen: Observation | Outcome) -> None:
         """What follows a move pays for it."""
@@ -72,10 +74,10 @@ class Participant:
     def act(self, seen: Observation) -> Generator[Ask, Reply, str | None]:
         """The action, or `None` if it was invalid."""
         form, legal = self.settings.action, tuple(seen.actions)
-        found = self.memory.retrieve(self._remembered, seen.text)
-        prompt = self._prompt("act", form, legal, found)
+        found = self.memory.retrieve(self._earlier, seen.text)
+        prompt = self._prompt("act", legal, found)
         anchor = seen.text if seen.anchor is None else seen.anchor
-        turn = yield from self._ask("act", prompt, form, legal, anchor)
+        turn = yield from self._ask(Ask("act", prompt, form, legal), anchor)
         unlisted = self.meta.task.env.takes_any_reply and self.speaker is None
         turn.action = replies.read_action(turn.reply.text, form.format, legal, unlisted=unlisted)
         self.steps.append(Step(seen.text, turn.action))
@@ -83,10 +85,8 @@ class Participant:
             self._penalize(turn)
         self._lines.append(f"You: {turn.action}" if turn.action else "You gave no valid move.")
         if self.memory.chat:
-            self._dialogue += (
-                Message("user", prompt.present),
-                Message("assistant", turn.reply.text),
-            )
+            said = Message("user", prompt.present), Message("assistant", turn.reply.text)
+            self._dialogue += said
             self._told = len(self._lines) - bool(turn.action is None)
         return turn.action
 
@@ -111,37 +111,27 @@ class Participant:
         if self.memory.reflects:
             form = self.settings.reflection
             legal = tuple(self.meta.task.env.notes) if form.format == "choice" else ()
-            prompt = self._prompt("reflect", form, legal)
-            turn = yield from self._ask("reflect", prompt, form, legal, "reflect", self._outcome)
+            prompt = self._prompt("reflect", legal)
+            ask = Ask("reflect", prompt, form, legal, seen=self._outcome)
+            turn = yield from self._ask(ask, "reflect")
             reflection = replies.read_reflection(turn.reply.text, form.format)
             self.meta.episodes[-1].reflection = reflection or ""
             if reflection is None:
                 self._penalize(turn)
             if not _restates(reflection or "", self._outcome, legal):
                 turn.penalty += self.settings.misreport_penalty
-        with closing(self.memory.digest(self.meta.episodes)) as digest:
-            question = next(digest, None)
+        form = replace(self.settings.reflection, format="bare")
+        with closing(self.memory.digest(self.meta.episodes)) as digest, suppress(StopIteration):
+            question = next(digest)
             while question is not None:
-                form = replace(self.settings.reflection, format="bare")
-                prompt = prompts.Prompt("", (), question)
-                turn = yield from self._ask("reflect", prompt, form, (), "digest")
-                try:
-                    question = digest.send(replies.read_reflection(turn.reply.text, "bare") or "")
-                except StopIteration:
-                    return
-
-    @property
-    def _remembered(self) -> Sequence[Episode]:
-        own = [] if self.forgets else self.meta.episodes
-        return own if self.borrowed is None else self.borrowed[: len(own)]
+                ask = Ask("reflect", prompts.Prompt("", (), question), form)
+                turn = yield from self._ask(ask, "digest")
+                question = digest.send(replies.read_reflection(turn.reply.text, "bare") or "")
 
     def _prompt(
-        self,
-        kind: Kind,
-        form: ReplySettings,
-        legal: Sequence[str],
-        found: Sequence[Memo] | None = None,
+        self, kind: Kind, legal: Sequence[str], found: Sequence[Memo] | None = None
     ) -> prompts.Prompt:
+        form = self.settings.action if kind == "act" else self.settings.reflection
         memos = self._memos if found is None else tuple(found)
         listed = legal if self.settings.list_actions else ()
         present = prompts.present(self._lines[self._told :], kind, form.format, listed)
@@ -150,19 +140,12 @@ class Participant:
         number = 1 if self.forgets else len(self.meta.episodes) + (kind == "act")
         return prompts.Prompt(self._rules, memos, present, self._dialogue, f"Episode {number}: ")
 
-    def _ask(
-        self,
-        kind: Kind,
-        prompt: prompts.Prompt,
-        form: ReplySettings,
-        legal: tuple[str, ...],
-        anchor: str,
-        seen: Outcome | None = None,
-    ) -> Generator[Ask, Reply, Turn]:
+    def _ask(self, ask: Ask, anchor: str) -> Generator[Ask, Reply, Turn]:
+        kind, form = ask.kind, ask.form
         # Counted within the kind, so that a control, with no reflections, draws alike.
         seed = derive(self.meta.task.seed, self.member, kind, self._asked[kind])
         self._asked[kind] += 1
-        reply = yield Ask(kind, prompt, form, legal, seed, seen, self.speaker)
+        reply = yield replace(ask, seed=seed, speaker=self.speaker)
         turn = Turn(len(self.meta.episodes), kind, anchor, reply)
         if form.format != "choice":
             overlong = max(2 * len(reply.ids) / form.max_tokens - 1, 0)

@@ -9,18 +9,14 @@ from mage_pl.core.messages import Message
 from mage_pl.core.settings import ReplyFormat
 from mage_pl.core.trajectory import Kind, Memo
 
+_MOVE = "Think it through, then put your move"
+_NOTE = "The episode is over. Think about what it showed, then put a note for your next episode"
 _HOW_TO_ANSWER: dict[tuple[Kind, ReplyFormat], str] = {
-    ("act", "tagged"): "Think it through, then put your move inside <action></action>.",
-    ("act", "boxed"): "Think it through, then put your move inside \\boxed{}.",
+    ("act", "tagged"): _MOVE + " inside <action></action>.",
+    ("act", "boxed"): _MOVE + " inside \\boxed{}.",
     ("act", "plain"): "Answer with your move alone.",
-    ("reflect", "tagged"): (
-        "The episode is over. Think about what it showed, then put a note for your next "
-        "episode inside <remark></remark>."
-    ),
-    ("reflect", "boxed"): (
-        "The episode is over. Think about what it showed, then put a note for your next "
-        "episode inside \\boxed{}."
-    ),
+    ("reflect", "tagged"): _NOTE + " inside <remark></remark>.",
+    ("reflect", "boxed"): _NOTE + " inside \\boxed{}.",
     ("reflect", "plain"): "Write a note for your next episode.",
 }
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from mage_pl.core.chance import Chance
 from mage_pl.core.errors import ConfigError
@@ -25,11 +25,8 @@ class Responder(Protocol):
 class ModelResponder:
     """Asks a sampler. An instance serves one set of weights."""
 
-    def __init__(
-        self, chat: Chat, sampler: Sampler, temperature: float, top_p: float = 1.0, top_k: int = 0
-    ) -> None:
-        self._chat, self._sampler = chat, sampler
-        self._decoding = temperature, top_p, top_k
+    def __init__(self, chat: Chat, sampler: Sampler, *decoding: Any) -> None:
+        self._chat, self._sampler, self._decoding = chat, sampler, decoding
         self._waiting: dict[int, tuple[Ask, Encoded, tuple[Tokens, ...]]] = {}
 
     def submit(self, key: int, ask: Ask) -> None:
@@ -60,11 +57,9 @@ class ModelResponder:
 class TextResponder:
     """Asks a sampler that is `text_only`. With no tokenizer, a prompt's length is an estimate."""
 
-    def __init__(
-        self, max_prompt_tokens: int, sampler: Sampler, temperature: float, top_p: float, top_k: int
-    ) -> None:
-        self._limit, self._sampler = max_prompt_tokens * _CHARACTERS_PER_TOKEN, sampler
-        self._decoding = temperature, top_p, top_k
+    def __init__(self, max_prompt_tokens: int, sampler: Sampler, *decoding: Any) -> None:
+        self._limit = max_prompt_tokens * _CHARACTERS_PER_TOKEN
+        self._sampler, self._decoding = sampler, decoding
         self._waiting: dict[int, Reply] = {}
 
     def submit(self, key: int, ask: Ask) -> None:
@@ -74,13 +69,10 @@ class TextResponder:
         self._sampler.submit(replace(request, messages=ask.prompt.messages(dropped)))
 
     def poll(self) -> list[tuple[int, Reply]]:
-        return [
-            (
-                done.key,
-                replace(self._waiting.pop(done.key), text=done.text, cut=done.finish == "length"),
-            )
-            for done in self._sampler.poll()
-        ]
+        return [(done.key, self._reply(done)) for done in self._sampler.poll()]
+
+    def _reply(self, done: Completion) -> Reply:
+        return replace(self._waiting.pop(done.key), text=done.text, cut=done.finish == "length")
 
 
 class Greedy:

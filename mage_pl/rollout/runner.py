@@ -56,16 +56,15 @@ class Runner:
             yield partial(ranks.play, responder=responder)
 
     @contextmanager
-    def responder(
-        self, temperature: float, top_p: float = 1, top_k: int = 0
-    ) -> Iterator[Responder]:
+    def responder(self, *decoding: float) -> Iterator[Responder]:
         """Answers for the present weights, and for any opponents that are models."""
         with ExitStack() as held:
-            yield Router(held.enter_context(self.alone(temperature, top_p, top_k)), self, held)
+            yield Router(held.enter_context(self.alone(*decoding)), self, held)
 
     @contextmanager
-    def alone(self, temperature: float, top_p: float = 1, top_k: int = 0) -> Iterator[Responder]:
-        sampler, decoding = self.sampler, (temperature, top_p, top_k)
+    def alone(self, *decoding: float) -> Iterator[Responder]:
+        """`decoding` is the temperature, and then any top-p and top-k."""
+        sampler = self.sampler
         responder: Responder
         try:
             sampler.load(self.policy)
@@ -73,7 +72,7 @@ class Runner:
                 responder = TextResponder(self.settings.max_prompt_tokens, sampler, *decoding)
             else:
                 responder = ModelResponder(self.policy.chat, sampler, *decoding)
-            yield responder if temperature else Greedy(responder)
+            yield responder if decoding[0] else Greedy(responder)
         finally:
             sampler.unload()
 

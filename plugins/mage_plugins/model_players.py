@@ -13,7 +13,6 @@ from mage_pl import (
     RolloutSettings,
     Sampler,
     plugin,
-    require_range,
 )
 from mage_pl.rollout.model_opponents import ModelOpponent
 from mage_pl.rollout.responders import Responder
@@ -25,22 +24,11 @@ if TYPE_CHECKING:
 
 
 @dataclass(kw_only=True)
-class _ModelPlayer(ModelOpponent):
-    temperature: float = 1.0
-
-    def __post_init__(self) -> None:
-        require_range(self, "temperature")
-
-    @property
-    def greedy(self) -> bool:
-        return self.temperature == 0
-
-
-@dataclass(kw_only=True)
-class CheckpointPlayer(_ModelPlayer):
+class CheckpointPlayer(ModelOpponent):
     """Another run's agent, with its own model, replies and memory."""
 
     path: str
+    temperature: float = 1.0
 
     def prepare(self) -> None:
         self.ways()[1].prepare()
@@ -59,7 +47,7 @@ class CheckpointPlayer(_ModelPlayer):
 
 
 @dataclass(kw_only=True)
-class SamplerPlayer(_ModelPlayer):
+class SamplerPlayer(ModelOpponent):
     """A model behind an endpoint, which sees the game as an agent in its seat would."""
 
     sampler: Sampler

@@ -104,8 +104,7 @@ class AMem(Memory):
 
 def _notes(episodes: Sequence[Episode]) -> tuple[Note, ...]:
     """As they stood after the last episode. Where none were written, the episodes stand in."""
-    kept = episodes[-1].kept if episodes else None
-    return kept or tuple(map(_plain, episodes))
+    return (episodes[-1].kept if episodes else None) or tuple(map(_plain, episodes))
 
 
 def _plain(episode: Episode) -> Note:

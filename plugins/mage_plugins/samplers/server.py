@@ -32,12 +32,12 @@ _TOO_LONG = re.compile(r"context.(length|window|size)|max_model_len|model length
 _POLL_SECONDS = 0.05
 
 
+@dataclass
 class Passing(Exception):
     """A fault that another try may not meet. `pause` is the wait that the server asks for."""
 
-    def __init__(self, fault: str, pause: float | None = None) -> None:
-        super().__init__(fault)
-        self.pause = pause
+    fault: str
+    pause: float | None = None
 
 
 @dataclass(kw_only=True)
@@ -133,8 +133,8 @@ class Server(Sampler):
         )
         try:
             return await retrying(self._try, path, body)
-        except Passing as fault:
-            raise RunError(f"{self.url}: {fault}, after {self.retries + 1} tries") from None
+        except Passing as last:
+            raise RunError(f"{self.url}: {last.fault}, after {self.retries + 1} tries") from None
 
     def _pause(self, state: Any) -> float:
         asked: float | None = state.outcome.exception().pause

@@ -61,8 +61,7 @@ class VLLM(Server):
         # which is another distribution than the one that is trained.
         ids, logprobs = (), ()
         while allowed := allowed_after(request.choices, ids):
-            token: Tokens = allowed
-            logprob: tuple[float, ...] = (0.0,)
+            token, logprob = allowed, (0.0,) * len(allowed)
             if len(allowed) > 1:
                 token, logprob = await self._sample(
                     request, ids, max_tokens=1, allowed_token_ids=allowed
