@@ -1,6 +1,7 @@
 """The panels of `mage test`: in domain, the named ones, and a mix's held-out environments."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from mage_pl.config import schema
@@ -59,13 +60,9 @@ def _plan(name: str, panel: NamedPanel, trained: Environment, usual: Sequence[Op
         env.check(opponents)
     except ConfigError as error:
         raise ConfigError(f"{key}: {error}") from error
-    return Plan(name, env, opponents, panel, panel.episodes, [o for o in usual if _suits(o, env)])
-
-
-def _suits(opponent: Opponent, env: Environment) -> bool:
-    """A changed field may have made it another game."""
-    try:
-        env.check([opponent])
-    except ConfigError:
-        return False
-    return True
+    others = []
+    for opponent in usual:
+        with suppress(ConfigError):  # a changed field may have made it another game
+            env.check([opponent])
+            others.append(opponent)
+    return Plan(name, env, opponents, panel, panel.episodes, others)

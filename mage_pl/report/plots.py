@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from mage_pl.files.printing import printable
 from mage_pl.report.curves import plot_band
-from mage_pl.report.runs import Arm, Entry, Figure, rewards
+from mage_pl.report.runs import Arm, Entry, Figure, dig, rewards
 
 COLOURS = ("#1f6feb", "#d9730d", "#1a8754", "#c2366b", "#7b4fd0", "#0e8f9e", "#8a6d1a", "#59636e")
 _INK, _FAINT = "#1f2328", "#d8dee4"
@@ -71,7 +71,8 @@ def by_episode(arms: Sequence[Arm], panel: str) -> Canvas:
     arms = [arm for arm in arms if arm.entries(panel)]
     across, down = min(len(arms), _ACROSS), math.ceil(len(arms) / _ACROSS)
     canvas = Canvas(figsize=(7.4 if across == 1 else 10.4, 0.6 + 2.9 * down))
-    grid = canvas.subplots(down, across, sharey=_share_units(arms), squeeze=False)
+    envs = {dig(arm.runs[0].tree, "data", "env", "name") for arm in arms}
+    grid = canvas.subplots(down, across, sharey=len(envs) == 1, squeeze=False)
     legend: dict[str, Any] = {}
     for axes, arm in zip(grid.flat, arms, strict=False):
         entries = arm.entries(panel)
@@ -132,7 +133,7 @@ def _rewards(axes: Any, entries: Sequence[Entry]) -> dict[str, Any]:
                 axes.vlines(numbers, low, high, color=ink)
             axes.fill_between(numbers, low, high, color=ink, alpha=0.15, linewidth=0)
     for key, (label, ink) in _CEILINGS.items():
-        if level := Figure.of(entries, lambda entry, key=key: entry["ceilings"][key]):  # type: ignore[misc]
+        if level := Figure.of(entries, "ceilings", key):
             drawn[label] = axes.axhline(level.mean, color=ink, linestyle=":", linewidth=1.4)
     axes.set_xlim(0.75, len(rewards(entries)) + 0.25)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -140,14 +141,9 @@ def _rewards(axes: Any, entries: Sequence[Entry]) -> dict[str, Any]:
     return drawn
 
 
-def _share_units(arms: Sequence[Arm]) -> bool:
-    envs = [arm.runs[0].tree.get("data", {}).get("env") for arm in arms]
-    return len({env.get("name") if isinstance(env, dict) else None for env in envs}) == 1
-
-
 def _last_training_tag(arm: Arm) -> str:
     """The last episode that the config plans; `total_turns` may fit in more."""
-    planned = arm.runs[0].tree.get("model", {}).get("rollout", {}).get("episodes", math.inf)
+    planned = dig(arm.runs[0].tree, "model", "rollout", "episodes") or math.inf
     number = 1
     while number < planned and arm.curves(f"reward/episode_{number + 1}"):
         number += 1

@@ -3,10 +3,11 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import getitem
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -66,15 +67,10 @@ class Figure:
     high: float
 
     @classmethod
-    def of(cls, entries: Sequence[Any], pick: Callable[[Any], Any]) -> "Figure | None":
-        """From the entries that hold what `pick` looks for: a number, or a mean and its bounds."""
-        found = []
-        for entry in entries:
-            try:
-                found.append(pick(entry))
-            except LookupError:
-                continue
-        found = [f if isinstance(f, dict) else {"mean": f} for f in found if f is not None]
+    def of(cls, entries: Sequence[Entry], *keys: str | int) -> "Figure | None":
+        """From the entries that hold, under `keys`, a number or a mean with its bounds."""
+        found = [value for entry in entries if (value := dig(entry, *keys)) is not None]
+        found = [f if isinstance(f, dict) else {"mean": f} for f in found]
         if not (means := [float(figure["mean"]) for figure in found]):
             return None
         if len(found) == 1 and found[0].get("low") is not None:
@@ -94,11 +90,17 @@ class Arm:
         return [run.curves[tag] for run in self.runs if tag in run.curves]
 
 
+def dig(value: Any, *keys: str | int) -> Any:
+    """`None` where a key is missing."""
+    with suppress(LookupError, TypeError):
+        return reduce(getitem, keys, value)
+
+
 def read_arms(folders: Sequence[Path]) -> list[Arm]:
     arms: list[Arm] = []
     for run in map(_run, dict.fromkeys(folder.resolve() for folder in folders)):
-        same = (arm for arm in arms if run.tree and not differing_keys([arm.runs[0], run]))
-        if arm := next((arm for arm in same if arm.runs[0].tree), None):
+        known = (arm for arm in arms if run.tree and arm.runs[0].tree)
+        if arm := next((arm for arm in known if not differing_keys([arm.runs[0], run])), None):
             arm.runs.append(run)
         else:
             arms.append(Arm([run]))
@@ -129,7 +131,7 @@ def panel_names(arms: Sequence[Arm]) -> list[str]:
 def rewards(entries: Sequence[Entry], rows: str = "episodes") -> list[Figure]:
     """By episode, with memory or under the control that `rows` names."""
     figures: list[Figure] = []
-    while figure := Figure.of(entries, lambda entry: entry[rows][len(figures)]["reward"]):
+    while figure := Figure.of(entries, rows, len(figures), "reward"):
         figures.append(figure)
     return figures
 

@@ -3,29 +3,29 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 from mage_pl.report.plots import colour
-from mage_pl.report.runs import Arm, Entry, Figure, differing_keys, rewards
+from mage_pl.report.runs import Arm, Entry, Figure, differing_keys, dig, rewards
 
 _MAX_VALUE = 80
 _MAX_STRATEGY_OPPONENTS = 4
-_FACTS: dict[str, Callable[[Entry], Any]] = {
-    "Reward, first episode": lambda e: e["episodes"][0]["reward"],
-    "Reward, last episode": lambda e: e["episodes"][-1]["reward"],
-    "\u2026 with memory blanked": lambda e: e["no_memory"][-1]["reward"],
-    "\u2026 with memory swapped": lambda e: e["swapped"][-1]["reward"],
-    "Gain over blanked, paired": lambda e: e["gain_over_no_memory"][-1],
-    "Gain over swapped, paired": lambda e: e["gain_over_swapped"][-1],
-    "Best with no memory": lambda e: e["ceilings"]["no_memory"],
-    "Ceiling": lambda e: e["ceilings"]["best"],
-    "Share of headroom closed": lambda e: e["headroom_closed"],
-    "Exploitability, first episode": lambda e: e["exploitability"],
-    "Success, last episode": lambda e: e["episodes"][-1]["success"],
-    "Success in any episode": lambda e: e["episodes"][-1]["pass_at_k"],
+_FACTS: dict[str, tuple[str | int, ...]] = {
+    "Reward, first episode": ("episodes", 0, "reward"),
+    "Reward, last episode": ("episodes", -1, "reward"),
+    "\u2026 with memory blanked": ("no_memory", -1, "reward"),
+    "\u2026 with memory swapped": ("swapped", -1, "reward"),
+    "Gain over blanked, paired": ("gain_over_no_memory", -1),
+    "Gain over swapped, paired": ("gain_over_swapped", -1),
+    "Best with no memory": ("ceilings", "no_memory"),
+    "Ceiling": ("ceilings", "best"),
+    "Share of headroom closed": ("headroom_closed",),
+    "Exploitability, first episode": ("exploitability",),
+    "Success, last episode": ("episodes", -1, "success"),
+    "Success in any episode": ("episodes", -1, "pass_at_k"),
 }
 
 
@@ -54,8 +54,8 @@ def facts(arms: Sequence[Arm], panel: str) -> Table:
     for entry in (entry for arm in arms for entry in arm.entries(panel)):
         for key, title in (("metrics", "{}, last episode"), ("pass_at", "pass@{} of samples")):
             for name in entry["episodes"][-1].get(key, ()):
-                picks[title.format(name)] = _from_last_episode(key, name)
-    rows = {name: [Figure.of(a.entries(panel), pick) for a in arms] for name, pick in picks.items()}
+                picks[title.format(name)] = "episodes", -1, key, name
+    rows = {name: [Figure.of(a.entries(panel), *at) for a in arms] for name, at in picks.items()}
     return Table("", [arm.name for arm in arms], {k: row for k, row in rows.items() if any(row)})
 
 
@@ -132,19 +132,11 @@ def _parts(entries: Sequence[Entry], key: str) -> dict[str, list[Entry]]:
     return parts
 
 
-def _from_last_episode(key: str, name: str) -> Callable[[Entry], Any]:
-    return lambda entry: entry["episodes"][-1][key][name]
-
-
 def _each(values: Any) -> str:
     return ", ".join(dict.fromkeys(str(value) for value in values if value is not None))
 
 
 def _setting(arm: Arm, key: str) -> str:
-    value: Any = arm.runs[0].tree
-    for part in key.split("."):
-        if not (isinstance(value, dict) and part in value):
-            return ""
-        value = value[part]
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    value = dig(arm.runs[0].tree, *key.split("."))
+    text = value or "" if isinstance(value, str | None) else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _MAX_VALUE else f"{text[:_MAX_VALUE]}\u2026"
