@@ -6,19 +6,14 @@ from mage_pl.core.errors import ConfigError
 
 
 def check(env: Environment, model: ModelConfig, *, training: bool) -> None:
-    rollout, memory, sampler, warm_start = (
-        model.rollout,
-        model.memory,
-        model.sampler,
-        model.warm_start,
-    )
-    reflects = memory.reflects and rollout.episodes > 1
+    rollout, sampler = model.rollout, model.sampler
+    reflects = model.memory.reflects and rollout.episodes > 1
     chooses_notes = reflects and rollout.reflection.format == "choice"
     if chooses_notes and not env.notes:
         raise ConfigError(
             "model.rollout.reflection.format is `choice`, and the environment has no `notes`"
         )
-    if training and warm_start.steps and not reflects:
+    if training and model.warm_start.steps and not reflects:
         raise ConfigError(
             "a warm start teaches reflections, and this memory or a single episode has none; "
             "set model.warm_start.steps to 0"

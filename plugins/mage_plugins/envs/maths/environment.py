@@ -103,7 +103,7 @@ class Math(Environment):
 
     @cached_property
     def _splits(self) -> problems.Splits:
-        columns = problems.Columns(self.problem_column, self.answer_column, self.solution_column)
+        columns = self.problem_column, self.answer_column, self.solution_column
         path = user_path(self.path).absolute()
         return problems.load(path, columns, self.held_out, self.split_seed, self.test_only)
 

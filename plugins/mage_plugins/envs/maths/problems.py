@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import get_args
 
@@ -39,25 +40,7 @@ class Problem:
         return "".join(self.text.casefold().split())
 
 
-@dataclass(frozen=True)
-class Columns:
-    """The names that the user gave. The others are recognized."""
-
-    problem: str | None = None
-    answer: str | None = None
-    solution: str | None = None
-
-    def names(self, role: str) -> tuple[str, ...]:
-        given = getattr(self, role)
-        return (plain_name(given),) if given else _USUAL_COLUMNS[role]
-
-    def find(self, role: str, row: Row) -> str | None:
-        found = next((name for name in self.names(role) if name in row.cells), None)
-        if found is None and (given := getattr(self, role)):
-            raise ConfigError(f"{row.place}: {unknown('column', given, row.cells)}")
-        return found
-
-
+Columns = tuple[str | None, ...]  # for each role, the name that the user gave, if any
 Splits = dict[Split, list[Problem]]
 
 
@@ -124,7 +107,9 @@ def _hold_out(splits: Splits, share: float, seed: int) -> None:
 
 @lru_cache(maxsize=64)
 def _read(file: Path, columns: Columns, modified: int) -> Sequence[Problem]:
-    rows = read_table(file, [name for role in _USUAL_COLUMNS for name in columns.names(role)])
+    rows = read_table(
+        file, [*chain(*_USUAL_COLUMNS.values()), *map(plain_name, filter(None, columns))]
+    )
     problems = [_problem(row, columns) for row in rows]
     if lost := [row.place for row, problem in zip(rows, problems, strict=True) if not problem]:
         message = "Left out %d of %d rows, whose `generation` lacks the answer; the first is %s"
@@ -134,7 +119,12 @@ def _read(file: Path, columns: Columns, modified: int) -> Sequence[Problem]:
 
 def _problem(row: Row, columns: Columns) -> Problem | None:
     """`None` for a row that QuestA drops."""
-    found = {role: columns.find(role, row) for role in _USUAL_COLUMNS}
+    found = {}
+    for (role, usual), given in zip(_USUAL_COLUMNS.items(), columns, strict=True):
+        names = [plain_name(given)] if given else usual
+        found[role] = next((name for name in names if name in row.cells), None)
+        if given and not found[role]:
+            raise ConfigError(f"{row.place}: {unknown('column', given, row.cells)}")
     text, answer, solution = (row.text(name) if name else "" for name in found.values())
     is_generated = found["solution"] == "generation"
     solution = _after_thinking(solution) if is_generated else solution.strip()

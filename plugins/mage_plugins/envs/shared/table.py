@@ -68,13 +68,10 @@ def _row(place: str, record: Any) -> Row:
 
 def _names(place: str, columns: Sequence[str]) -> list[str]:
     names = [plain_name(column) for column in columns]
-    if twice := _repeated([name for name in names if name]):
-        raise ConfigError(f"{place}: the column `{twice}` is given twice")
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
+            raise ConfigError(f"{place}: the column `{name}` is given twice")
     return names
-
-
-def _repeated(names: Sequence[str]) -> str | None:
-    return next((name for name, count in Counter(names).items() if count > 1), None)
 
 
 def _json(path: Path) -> Iterator[tuple[str, Any]]:

@@ -13,7 +13,7 @@ _NO_LIMIT = 1_000_000.0
 _SPLITS: tuple[Split, ...] = ("test", "validation", *("train",) * 8)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Goal:
     """A synthetic goal's `options` have names; a human goal's are bare values."""
 
@@ -43,13 +43,8 @@ class Instruction:
         limit = _price_limit(product.price, Chance(derive("limit", product.asin, self.text)))
         if limit != _NO_LIMIT:
             words += f", and price lower than {limit:.2f} dollars"
-        return Goal(
-            product=product,
-            text=words,
-            attributes=self.attributes,
-            options=chosen if options is None else options,
-            price_limit=limit,
-        )
+        wanted = chosen if options is None else options
+        return Goal(product, words, self.attributes, wanted, limit)
 
 
 def read_instruction(row: dict[str, Any], source: Source) -> Instruction | None:

@@ -23,7 +23,7 @@ COLORS = tuple(_COLOR_WORDS.split())
 _LATIN_1 = dict.fromkeys(range(128, 256))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Score:
     """`total` is from 0 to 1; the rest are its parts."""
 
@@ -51,16 +51,8 @@ def score(
     attributes = sum(_has_attribute(bought, attribute) for attribute in goal.attributes)
     hits, price_ok = option_hits(goal, options, colors), price <= goal.price_limit
     share = (attributes + hits + price_ok) / (len(goal.attributes) + len(goal.options) + 1)
-    return Score(
-        total=share * type_reward,
-        type_reward=type_reward,
-        title_score=title,
-        query_match=query,
-        category_match=category,
-        attribute_hits=attributes,
-        option_hits=hits,
-        price_ok=price_ok,
-    )
+    total = share * type_reward
+    return Score(total, type_reward, title, query, category, attributes, hits, price_ok)
 
 
 def option_hits(goal: Goal, options: Iterable[str], colors: Sequence[str]) -> int:

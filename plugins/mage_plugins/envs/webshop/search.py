@@ -47,19 +47,15 @@ class Index:
 
 def _words(text: str) -> list[str]:
     found = _WORD.findall(text.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
-    stop_words = _stop_words()
+    stop_words = frozenset(_bm25s().stopwords.STOPWORDS_EN)
     return [word for whole in found if (word := whole.removesuffix("'s")) not in stop_words]
-
-
-@cache
-def _stop_words() -> frozenset[str]:
-    return frozenset(_bm25s().stopwords.STOPWORDS_EN)
 
 
 def _stemmer() -> Any:
     return import_extra("Stemmer", "webshop").Stemmer("porter")
 
 
+@cache
 def _bm25s() -> Any:
     module = import_extra("bm25s", "webshop")
     logging.getLogger("bm25s").setLevel(logging.WARNING)  # it sets itself to DEBUG
