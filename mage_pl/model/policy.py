@@ -4,7 +4,7 @@ import copy
 import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -49,7 +49,6 @@ class Policy(nn.Module):
         super().__init__()
         self.settings = settings = source.settings
         self.model, self.dtype = source.load(dtype, seed), dtype
-        self._has_adapters = settings.lora is not None
         self.frozen = None
         if reference and not settings.lora:
             self.frozen = copy.deepcopy(self.model).requires_grad_(False)
@@ -78,7 +77,7 @@ class Policy(nn.Module):
     @property
     def base(self) -> Any:
         """The transformers model, with any adapters in its layers."""
-        return self.model.get_base_model() if self._has_adapters else self.model
+        return self.model.get_base_model() if self.settings.lora else self.model
 
     @property
     def device(self) -> torch.device:
@@ -99,12 +98,8 @@ class Policy(nn.Module):
     @contextmanager
     def reference(self) -> Iterator[None]:
         """Give the untrained model's logits: the adapters switched off, or a frozen copy."""
-        with torch.no_grad():
-            if self._has_adapters:
-                with self.model.disable_adapter():
-                    yield
-                return
-            self._as_reference = True
+        with torch.no_grad(), self.model.disable_adapter() if self.settings.lora else nullcontext():
+            self._as_reference = not self.settings.lora
             try:
                 yield
             finally:

@@ -18,26 +18,22 @@ class Pool(Cache):
         self._write, self._read, self._size = write, read, size
         self._rows: dict[int, Tensor] = {}
 
-    def store(self, keys: Tensor, values: Tensor, layer: int) -> tuple[Tensor, Tensor]:
-        """Takes the new ones and gives all, by node, head and width."""
-        return (
-            self._grown((layer, 0), keys).index_copy_(0, self._write, keys),
-            self._grown((layer, 1), values).index_copy_(0, self._write, values),
-        )
+    def places(self, layer: int, *like: Tensor) -> list[Tensor]:
+        """A layer's keys and values, by node, head and width, with room for the new ones."""
+        return [self._grown((layer, kind), one) for kind, one in enumerate(like)]
 
-    def places(self, layer: int, like: Tensor) -> tuple[Tensor, Tensor]:
-        """As `store`, for a caller that writes the new ones itself."""
-        return self._grown((layer, 0), like), self._grown((layer, 1), like)
+    def store(self, layer: int, *new: Tensor) -> list[Tensor]:
+        """Takes the new keys and values, and gives all."""
+        pairs = zip(self.places(layer, *new), new, strict=True)
+        return [stored.index_copy_(0, self._write, one) for stored, one in pairs]
 
     def move_to_front(self, nodes: Tensor) -> None:
         for stored in self._stored.values():
             stored[: len(nodes)] = stored[nodes]
 
-    def update(
-        self, keys: Tensor, values: Tensor, layer: int, *args: Any, **kwargs: Any
-    ) -> tuple[Tensor, Tensor]:
-        keys, values = self.store(keys[0].transpose(0, 1), values[0].transpose(0, 1), layer)
-        return self._gathered(keys), self._gathered(values)
+    def update(self, keys: Tensor, values: Tensor, layer: int, *args: Any, **kwargs: Any) -> Any:
+        new = (each[0].transpose(0, 1) for each in (keys, values))
+        return tuple(map(self._gathered, self.store(layer, *new)))
 
     def _grown(self, name: tuple[int, int], like: Tensor) -> Tensor:
         stored = self._stored.get(name)

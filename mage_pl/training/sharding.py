@@ -19,6 +19,8 @@ class ShardedStrategy(ModelParallelStrategy):
     Checkpoints are one file with whole tensors, as every other strategy writes them.
     """
 
+    lightning_restore_optimizer = True
+
     def __init__(self) -> None:
         super().__init__(tensor_parallel_size=1, save_distributed_checkpoint=False)
 
@@ -26,10 +28,6 @@ class ShardedStrategy(ModelParallelStrategy):
         # With its default size, Lightning would not average over the ranks of one node.
         self._data_parallel_size = self.world_size
         super().setup_environment()
-
-    @property
-    def lightning_restore_optimizer(self) -> bool:
-        return True
 
     def lightning_module_state_dict(self) -> dict[str, Any]:
         return {name: self._for_saving(weight) for name, weight in self._trained().items()}

@@ -38,17 +38,19 @@ class Updater:
         return torch.optim.AdamW(self.parameters)
 
     def own_turns(self, groups: Sequence[Group]) -> list[Turn]:
-        return [turn for turn, own in self._turns(groups) if own]
+        own = (group for number, group in enumerate(groups) if self.ranks.owns(number))
+        return [turn for group in own for meta in group.members for turn in meta.turns]
 
     def minibatches(self, groups: Sequence[Group], seed: int) -> list[list[Turn]]:
         """This rank's part of each minibatch. The minibatches do not depend on the ranks."""
-        turns, shuffle = self._turns(groups), random.Random(seed).shuffle
+        turns = [turn for group in groups for meta in group.members for turn in meta.turns]
+        own, shuffle = set(map(id, self.own_turns(groups))), random.Random(seed).shuffle
         count = max(len(turns), 1)  # a step with nothing to train on still counts as one
         size, minibatches = self.settings.minibatch_turns or count, []
         for _ in range(self.settings.epochs):
             shuffle(turns)
             minibatches += [turns[start : start + size] for start in range(0, count, size)]
-        return [[turn for turn, own in minibatch if own] for minibatch in minibatches]
+        return [[turn for turn in minibatch if id(turn) in own] for minibatch in minibatches]
 
     def micro_batches(self, turns: Sequence[Turn]) -> list[tuple[MicroBatch, float]]:
         """Micro-batches and their weights. Every rank makes as many passes, some with weight 0."""
@@ -90,11 +92,3 @@ class Updater:
             sums.update({"computed_tokens": weight * batch.size(self.policy.uses_tree)})
         everyone = self.ranks.gather(sums)
         return {name: sum(theirs[name] for theirs in everyone) for name in sums}
-
-    def _turns(self, groups: Sequence[Group]) -> list[tuple[Turn, bool]]:
-        return [
-            (turn, self.ranks.owns(number))
-            for number, group in enumerate(groups)
-            for meta in group.members
-            for turn in meta.turns
-        ]

@@ -9,9 +9,9 @@ from torch import Tensor
 from mage_pl.model.cpu.build import call
 from mage_pl.model.cpu.products import Product
 from mage_pl.model.cpu.tree_attention import Paths
+from mage_pl.model.pool import Pool
 
 Keep = Callable[[Any, Tensor], None]  # is shown what a linear layer gave
-Places = Callable[[int, Tensor], tuple[Tensor, Tensor]]  # a layer's keys and values, by node
 
 
 def linears(layer: Any) -> list[Any]:
@@ -40,13 +40,19 @@ class Decoder:
         self._index, self._like = attention.layer_idx, torch.empty(0, heads, key // heads).to(dtype)
 
     def __call__(
-        self, hidden: Tensor, angles: list[Tensor], paths: Paths, places: Places, keep: Keep | None
+        self, hidden: Tensor, angles: list[Tensor], paths: Paths, pool: Pool, keep: Keep | None
     ) -> Tensor:
         """Each row of `hidden` is the last node of a path, and its key and value are stored."""
         dtype, rows = self._like.dtype, hidden.shape[-2]
         hidden, *angles = (x.to(dtype).contiguous() for x in (hidden, *angles))
         out, projected = torch.empty_like(hidden), hidden.new_empty(rows * sum(self._widths))
-        given = *places(self._index, self._like), hidden, *angles, *paths.plan, self._table
+        given = (
+            *pool.places(self._index, self._like, self._like),
+            hidden,
+            *angles,
+            *paths.plan,
+            self._table,
+        )
         call("decode", dtype, out, projected, *given, rows, *self._numbers)
         if keep:
             outputs = projected.split_with_sizes([rows * width for width in self._widths])

@@ -61,7 +61,7 @@ def _forward(layer: Any, usual: Callable[..., Any], hidden: Tensor, **given: Any
         return usual(hidden, **given)
     if plan.cache is not None and isinstance(plan.attend, Paths) and layer in plan.decoders:
         angles = given["position_embeddings"]
-        return plan.decoders[layer](hidden, angles, plan.attend, plan.cache.places, plan.keep)
+        return plan.decoders[layer](hidden, angles, plan.attend, plan.cache, plan.keep)
     attention, mlp, project, hidden = layer.self_attn, layer.mlp, plan.linear, hidden.squeeze(0)
     x, shape = _norm(layer.input_layernorm, hidden), (len(hidden), -1, attention.head_dim)
     query = project(attention.q_proj, x).view(shape)
@@ -72,7 +72,7 @@ def _forward(layer: Any, usual: Callable[..., Any], hidden: Tensor, **given: Any
     query = Rotate.run(query, *given["position_embeddings"])
     key = Rotate.run(key, *given["position_embeddings"])
     if plan.cache is not None:
-        key, value = plan.cache.store(key, value, attention.layer_idx)
+        key, value = plan.cache.store(attention.layer_idx, key, value)
     mixed = plan.attend(query, key, value, attention.scaling)
     hidden = hidden + project(attention.o_proj, mixed.flatten(1))
     x = _norm(layer.post_attention_layernorm, hidden)

@@ -4,24 +4,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import Function
+from torch.autograd.function import Function, FunctionCtx
 
 from mage_pl.model.cpu.build import call
 
 
-class _Unrecorded:
-    """The context of an operation that needs no gradient."""
-
-    def save_for_backward(self, *tensors: Tensor) -> None: ...
-
-
 class _Operation(Function):
     @classmethod
-    def run(cls, *inputs: Any) -> Tensor:
+    def run(cls, *inputs: Any) -> Any:
         """As `apply`, whose bookkeeping would take longer than a kernel does in decoding."""
         recorded = torch.is_grad_enabled()
-        out: Tensor = cls.apply(*inputs) if recorded else cls.forward(_Unrecorded(), *inputs)
-        return out
+        return cls.apply(*inputs) if recorded else cls.forward(FunctionCtx(), *inputs)
 
 
 class Norm(_Operation):

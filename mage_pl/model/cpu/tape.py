@@ -90,17 +90,9 @@ class _Known(torch.autograd.Function):
     """A frozen linear layer, with or without an adapter, whose output is already known."""
 
     @staticmethod
-    def forward(
-        ctx: Any,
-        output: Tensor,
-        x: Tensor,
-        weight: Tensor,
-        down: Tensor | None,
-        up: Tensor | None,
-        scale: float,
-    ) -> Tensor:
+    def forward(ctx: Any, output: Tensor, x: Tensor, weight: Tensor, *adapter: Any) -> Tensor:
+        down, up, ctx.scale = adapter
         ctx.save_for_backward(None if down is None else x, weight, down, up)
-        ctx.scale = scale
         return output
 
     @staticmethod
