@@ -109,8 +109,7 @@ class ALFWorld(Environment):
         return shared_pool(self.workers, self.engine_timeout)
 
     def _games(self, split: Split) -> Sequence[Path]:
-        path = user_path(self.path).absolute()
-        return games(path, split, tuple(self.types), self.test_games)
+        return games(user_path(self.path).absolute(), split, tuple(self.types), self.test_games)
 
     def _game(self, task: Task) -> Path:
         return self._games(task.split)[task.index]

@@ -3,11 +3,10 @@
 import resource
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
@@ -18,10 +17,9 @@ _CACHED_ANSWERS = 2048
 _GAMES_PER_PROCESS = 64  # the engine never frees a game's facts
 
 
-@dataclass(frozen=True)
-class Scene:
+class Scene(NamedTuple):
     text: str
-    commands: tuple[str, ...]
+    commands: list[str]
     won: bool
 
 
@@ -37,8 +35,7 @@ class Pool:
         self._answers = LRUCache[Any, Any](_CACHED_ANSWERS)
 
     def scene(self, game: Path, commands: Sequence[str]) -> Scene:
-        answer = self._ask(str(game), tuple(commands))
-        return Scene(answer["text"], tuple(answer["commands"]), answer["won"])
+        return Scene(**self._ask(str(game), tuple(commands)))
 
     def plan(self, game: Path) -> list[str]:
         return list(self._ask(str(game), None))

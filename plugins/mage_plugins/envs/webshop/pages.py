@@ -10,6 +10,7 @@ from mage_plugins.envs.webshop.products import Product
 
 PER_PAGE = 10
 _HOME, _PREVIOUS, _NEXT, _BUY = "Back to Search", "< Prev", "Next >", "Buy Now"
+_joined = " [SEP] ".join
 _TABS = ("Description", "Features", "Reviews")
 _ACTION = re.compile(r"(search|click)\s*\[(.+)\]")
 
@@ -130,7 +131,3 @@ def receipt(asin: str, chosen: dict[str, str], score: float) -> str:
     target += ["product category", "query", "Goal", "None"]
     reward = ["Reward", "Your score (min 0.0, max 1.0)", str(score), "Reward Details", "None"]
     return _joined([*thanks, *purchase, *target, *reward])
-
-
-def _joined(parts: Sequence[str]) -> str:
-    return " [SEP] ".join(parts)

@@ -20,6 +20,7 @@ silver skull slate steel stone stonewash sunflower tan taupe teal tiger turquois
 wheat white wine yellow
 """
 COLORS = tuple(_COLOR_WORDS.split())
+_WITHIN = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}"
 _LATIN_1 = dict.fromkeys(range(128, 256))
 
 
@@ -43,7 +44,8 @@ def score(
     wanted = title_nouns(goal.product)
     title = len(set(wanted) & set(title_nouns(bought))) / len(wanted) if wanted else 0.2
     query = bought.query == goal.product.query
-    category = len(_category_parts(bought) & _category_parts(goal.product)) >= 2
+    ours, theirs = (set(map(str.strip, p.category.split(_WITHIN))) for p in (bought, goal.product))
+    category = len(ours & theirs) >= 2
     if title < 0.1:
         type_reward = 0.1 if title else 0.0
     else:
@@ -73,11 +75,6 @@ def _has_attribute(product: Product, attribute: str) -> bool:
 
 def _color(value: str, colors: Sequence[str]) -> str:
     return next((color for color in colors if color in value), value)
-
-
-def _category_parts(product: Product) -> set[str]:
-    parts = product.category.split("\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}")
-    return {part.strip() for part in parts}
 
 
 def _match(first: str, second: str) -> bool:

@@ -24,7 +24,7 @@ _FETCH = (
 Listing = tuple[Product, list[tuple[Source, Instruction]]]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Sources:
     """The files of one catalogue. The last three may not exist."""
 
@@ -85,13 +85,8 @@ def find(path: str) -> Sources:
     attributes = twin if twin != products and twin.is_file() else _first(folder, _ATTRIBUTES)
     if attributes is None:
         raise ConfigError(f"no {_ATTRIBUTES}*.json in {folder}. {_FETCH.format(folder=folder)}")
-    return Sources(
-        products=products,
-        attributes=attributes,
-        human_goals=folder / "items_human_ins.json",
-        nouns=folder / "title_nouns.json",
-        colors=folder / "colors.json",
-    )
+    optional = "items_human_ins.json", "title_nouns.json", "colors.json"
+    return Sources(products, attributes, *(folder / name for name in optional))
 
 
 def _first(folder: Path, stem: str) -> Path | None:
