@@ -1,3 +1,2 @@
 """The `mage` command.
-It may import any folder, and torch only inside the commands that need it.
-"""
+It may import any folder, and torch only inside the commands that need it."""

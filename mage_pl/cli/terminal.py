@@ -6,7 +6,6 @@ from itertools import count
 from mage_pl.core.environment import Observation, Opponent, Task
 from mage_pl.core.plugins import Memory
 from mage_pl.core.settings import RolloutSettings
-from mage_pl.core.trajectory import Reply
 from mage_pl.evaluation.evaluate import whole
 from mage_pl.files.printing import printable, show
 from mage_pl.rollout import replies
@@ -21,14 +20,13 @@ def against_a_person(task: Task) -> Task:
 def play(task: Task, settings: RolloutSettings, memory: Memory, responder: Responder) -> None:
     """One meta-episode, in which the agent's reflections are shown. Ctrl-D leaves."""
     env, games = task.env, count(1)
-    match = Match(task, 0, whole(settings), memory)
-    playing = match.play()
+    playing = Match(task, 0, whole(settings), memory).play()
     try:
         show(f"You play {settings.episodes} times. Ctrl-D leaves.")
         ask = next(playing)
         while True:
             responder.submit(0, ask)
-            reply = _wait(responder)
+            ((_, reply),) = next(filter(None, iter(responder.poll, None)))
             if ask.kind == "reflect":
                 note = replies.read_reflection(reply.text, ask.form.format) or "(nothing readable)"
                 show(f"The agent's note {next(games)}: {note}")
@@ -40,12 +38,6 @@ def play(task: Task, settings: RolloutSettings, memory: Memory, responder: Respo
         print()
     finally:
         playing.close()
-
-
-def _wait(responder: Responder) -> Reply:
-    while not (done := responder.poll()):
-        pass
-    return done[0][1]
 
 
 def _ask(seen: Observation) -> str:

@@ -21,6 +21,8 @@ from mage_pl.rollout.meta_episode import Match
 from mage_pl.rollout.participant import Ask
 from mage_pl.rollout.recorder import Recorder
 
+_NO_MODEL = "`mage try` loads no model: give data.population a scripted opponent"
+
 
 def run(args: Sequence[str]) -> None:
     """Standard output holds the prompts, the end and the result, and nothing else."""
@@ -40,7 +42,7 @@ def run(args: Sequence[str]) -> None:
 def _task(part: Part, chance: Chance) -> Task:
     opponents = [o for o in part.opponents if o.weight > 0 and not o.player.reads]
     if part.opponents and not opponents:
-        raise _needs_a_model()
+        raise ConfigError(_NO_MODEL)
     part.env.prepare()
     split: Split = next((s for s in get_args(Split) if part.env.size(s) != 0), "train")
     tasks.prepare(part.env, opponents, split)
@@ -66,7 +68,7 @@ def _play(task: Task, settings: RolloutSettings, memory: Memory) -> tuple[float,
 
 def _ask(ask: Ask, lines: Iterator[str]) -> str | None:
     if ask.speaker:
-        raise _needs_a_model()
+        raise ConfigError(_NO_MODEL)
     printing.show(ask.prompt.text())
     if sys.stdin.isatty():
         listed = f"[{', '.join(ask.legal)}] " if ask.form.format == "choice" else ""
@@ -85,7 +87,3 @@ def _as_reply(line: str, form: ReplyFormat) -> str:
     if form == "boxed":
         action = replies.last_boxed(action) or action
     return replies.written(action, form, "action")
-
-
-def _needs_a_model() -> ConfigError:
-    return ConfigError("`mage try` loads no model: give data.population a scripted opponent")

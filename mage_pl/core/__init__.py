@@ -1,3 +1,2 @@
 """The vocabulary: values, plugin kinds, settings and seeds.
-It imports no other folder.
-"""
+It imports no other folder."""

@@ -1,3 +1,2 @@
 """Panels, controls, and the figures of `test.json`.
-It may import `rollout` and the folders that `rollout` may.
-"""
+It may import `rollout` and the folders that `rollout` may."""

@@ -1,3 +1,2 @@
 """Reading, atomic writing, and the stored formats with their migrations.
-It may import `core`.
-"""
+It may import `core`."""

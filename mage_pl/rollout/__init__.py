@@ -1,3 +1,2 @@
 """Plays meta-episodes, in text, for whoever answers.
-It may import `core`, `files` and `config`.
-"""
+It may import `core`, `files` and `config`."""

@@ -29,9 +29,7 @@ class RewardBar(ProgressBar):
         if self.is_enabled:
             print(*args, **{"flush": True, **kwargs})
 
-    def on_train_batch_start(
-        self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
-    ) -> None:
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
         if self._bar is None and self.is_enabled:
             self._start = time.monotonic(), trainer.global_step
             text, console = TextColumn("{task.description}", markup=False), Console()
@@ -42,9 +40,7 @@ class RewardBar(ProgressBar):
             self._task = self._bar.add_task("playing", total=total, completed=trainer.global_step)
             self._bar.start()
 
-    def on_train_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
-    ) -> None:
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         if self._bar is None:
             return
         step, (started, first_step) = trainer.global_step, self._start
@@ -63,15 +59,12 @@ class RewardBar(ProgressBar):
             rewards = _rewards(trainer, "val_reward")
             self.print(f"validation after step {trainer.global_step}  reward {rewards}")
 
-    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_train_end(self, *_: Any) -> None:
         if self._bar is not None and not self._bar.disable:
             self._bar.stop()
         self._bar = None
 
-    def on_exception(
-        self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
-    ) -> None:
-        self.on_train_end(trainer, pl_module)
+    on_exception = on_train_end
 
 
 def _rewards(trainer: Trainer, name: str) -> str:
