@@ -33,9 +33,8 @@ class StepArena:
         return Chance(derive(self._source.seed, "arena", self.step, *names))
 
     def tasks(self, count: int, opponent: Opponent | None = None) -> list[Task]:
-        chance = self.chance("tasks")
-        opponents = [replace(opponent, weight=1)] if opponent else None  # its own may be 0
-        return [self._source.draw(chance, opponents) for _ in range(count)]
+        opponents = [replace(opponent, weight=1)] if opponent else []  # its own may be 0
+        return self._source.sample(count, "arena", self.step, "tasks", against=opponents)
 
     def play(self, tasks: Sequence[Task], size: int, episodes: int | None = None) -> list[Group]:
         settings = evaluate.whole(self.settings, episodes)

@@ -24,21 +24,16 @@ class TaskSource:
     def __post_init__(self) -> None:
         self._pools: dict[int, Sequence[Opponent]] = {}  # what each task drew from, by its seed
 
-    def opponents(self) -> Sequence[Opponent]:
-        return self.data.population.members("train") if self.data.population else ()
-
-    def draw(self, chance: Chance, opponents: Sequence[Opponent] | None = None) -> Task:
-        """A training task, with no curriculum."""
-        return tasks.draw(self.data.env, opponents or self.opponents(), "train", chance)
-
-    def sample(self, count: int, *stream: int | str) -> list[Task]:
+    def sample(
+        self, count: int, *stream: int | str, against: Sequence[Opponent] = ()
+    ) -> list[Task]:
         """Tasks that depend on the seed and `stream` alone, with no curriculum."""
-        chance = Chance(derive(self.seed, *stream))
-        return [self.draw(chance) for _ in range(count)]
+        chance, pool = Chance(derive(self.seed, *stream)), against or self.data.opponents("train")
+        return [tasks.draw(self.data.env, pool, "train", chance) for _ in range(count)]
 
     def batch(self, step: int, redraw: int = 0, count: int | None = None) -> list[Task]:
         """A task for each group, as the curriculum chooses."""
-        self._pools, first, usual = {}, redraw * self.data.groups, self.opponents()
+        self._pools, first, usual = {}, redraw * self.data.groups, self.data.opponents("train")
         numbers = range(first, first + (count or self.data.groups))
         return [
             self._choose(Chance(derive(self.seed, "step", step, n)), step, usual) for n in numbers

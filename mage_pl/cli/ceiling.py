@@ -6,7 +6,7 @@ from typing import Any
 
 from mage_pl.config import registry, schema
 from mage_pl.core.environment import Environment, Opponent, Player
-from mage_pl.core.errors import ConfigError, SettingError, unknown
+from mage_pl.core.errors import ConfigError, unknown
 from mage_pl.files import documents
 
 _DIGITS = 8
@@ -66,7 +66,5 @@ def _opponent(entry: dict[str, Any], key: str) -> Opponent:
     table = {k: v for k, v in entry.items() if k not in ("name", "weight")}
     player = schema.read_object(kind, table, key)[0]
     weight = schema.read(float, entry.get("weight", 1.0), f"{key}.weight")[0]
-    try:
+    with schema.blaming(key):
         return Opponent(str(entry.get("name")), player, weight)
-    except ValueError as error:
-        raise SettingError(f"{key}.weight", f"{key}: {error}") from error

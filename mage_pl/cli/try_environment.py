@@ -27,9 +27,8 @@ _NO_MODEL = "`mage try` loads no model: give data.population a scripted opponent
 def run(args: Sequence[str]) -> None:
     """Standard output holds the prompts, the end and the result, and nothing else."""
     config = Config.of(args)
-    env, population = config.data.env, config.data.population
+    env, opponents = config.data.env, config.data.opponents("train")
     settings, memory = config.model.rollout, config.model.memory
-    opponents = list(population.members("train")) if population else []
     env.check(opponents)
     chance, parts = Chance(derive(config.seed(), "try")), tasks.parts(env, opponents)
     part = chance.choice(parts, [part.weight for part in parts])

@@ -66,8 +66,7 @@ def kinds_of(name: str) -> list[type]:
     """The kinds that have a plugin of this name."""
     if found := [kind for kind in KINDS if name.lower() in names(kind)]:
         return found
-    known = {known for kind in KINDS for known in names(kind)}
-    raise _unknown("plugin", name, sorted(known))
+    raise _unknown("plugin", name, sorted({known for kind in KINDS for known in names(kind)}))
 
 
 def origins(kind: type, name: str) -> dict[str, Callable[[], Any]]:

@@ -132,10 +132,6 @@ def defaults(cls: type) -> dict[str, Any]:
     return {k: v if v is inspect.Parameter.empty else to_plain(v) for k, v in found.items()}
 
 
-def given_defaults(cls: type) -> dict[str, Any]:
-    return {k: v for k, v in defaults(cls).items() if v is not inspect.Parameter.empty}
-
-
 def _read_plugin(kind: type, value: Any, key: str) -> tuple[Any, dict[str, Any]]:
     if isinstance(value, kind):
         return value, {"name": registry.name_of(value)}

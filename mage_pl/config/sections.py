@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from mage_pl.config import interpolation, layers, schema
 from mage_pl.config.interpolation import Tree
-from mage_pl.core.environment import Environment
+from mage_pl.core.environment import Environment, Opponent, Split
 from mage_pl.core.errors import ConfigError, SettingError, require_positive, require_range
 from mage_pl.core.plugins import Curriculum, Memory, Normalizer, Objective, Population, Sampler
 from mage_pl.core.settings import (
@@ -92,6 +92,9 @@ class DataConfig:
                 f"group_size must be at least 2, got {self.group_size}: "
                 "advantages compare the members of a group"
             )
+
+    def opponents(self, split: Split) -> list[Opponent]:
+        return list(self.population.members(split)) if self.population else []
 
 
 @dataclass(eq=False)
@@ -211,5 +214,6 @@ class Config:
 
 def defaults() -> Tree:
     """The lowest layer. It names plugins, and lacks their fields."""
-    inner = {key: schema.given_defaults(section) for key, section in SECTIONS.items()}
-    return schema.given_defaults(Config) | inner
+    tree = schema.defaults(Config) | {key: schema.defaults(cls) for key, cls in SECTIONS.items()}
+    del tree["data"]["env"]  # it has none
+    return tree

@@ -97,7 +97,6 @@ def require_match(checkpoint: dict[str, Any], policy: Policy) -> None:
 
 
 def stored_policy(checkpoint: dict[str, Any]) -> PolicySettings:
-    settings: PolicySettings = read_object(PolicySettings, section(checkpoint)["policy"], "policy")[
-        0
-    ]
+    settings: PolicySettings
+    settings, _ = read_object(PolicySettings, section(checkpoint)["policy"], "policy")
     return settings

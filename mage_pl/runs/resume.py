@@ -33,15 +33,10 @@ def find_checkpoint(command: str, given: interpolation.Tree) -> Path | None:
     if command != "fit" and root is not None:
         last = _path(given, "trainer.default_root_dir") / LAST
         return last if last.exists() else None
-    data = given.get("data")
-    if command == "play" and not (isinstance(data, dict) and _names_an_environment(data)):
+    env = data.get("env") or {} if isinstance(data := given.get("data"), dict) else {}
+    if command == "play" and isinstance(env, dict) and "name" not in env:
         return Path(str(files("mage_pl.checkpoints") / _SHIPPED))
     return None
-
-
-def _names_an_environment(data: interpolation.Tree) -> bool:
-    env = data.get("env") or {}
-    return not isinstance(env, dict) or "name" in env
 
 
 def stored_layers(path: Path | None) -> list[interpolation.Tree]:

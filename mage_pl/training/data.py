@@ -48,13 +48,13 @@ class MageData(DataConfig, LightningDataModule):
         given: Any = *plugins, groups, group_size, validation, test, panels, mix_opponents
         LightningDataModule.__init__(self)
         DataConfig.__init__(self, *given)
-        self.env.check(self._opponents("train"))
+        self.env.check(self.opponents("train"))
         if self.population:
             self.population.check(self.env)
         elif mix_opponents:
             raise ConfigError("mix_opponents needs a population")
         self.curriculum.check(self.env, self.population)
-        self._plans = plans(self.env, self._opponents("test"), test, panels or {})
+        self._plans = plans(self.env, self.opponents("test"), test, panels or {})
         self._used: dict[int, Environment] = {}
 
     def task_source(self, seed: int) -> TaskSource:
@@ -63,7 +63,7 @@ class MageData(DataConfig, LightningDataModule):
     def prepare_for(self, stage: str) -> list[Environment]:
         """Read the data that a command needs, and give the environments that it will play."""
         sources: list[tuple[Environment, Sequence[Opponent]]]
-        sources = [(self.env, self._opponents("train" if stage == "fit" else "test"))]
+        sources = [(self.env, self.opponents("train" if stage == "fit" else "test"))]
         if stage == "test":
             sources = [(plan.env, plan.opponents) for plan in self._plans]
         envs = [part.env for source in sources for part in tasks.parts(*source)]
@@ -75,12 +75,11 @@ class MageData(DataConfig, LightningDataModule):
             self._panels(stage == "test")
         return envs
 
-    def teardown(self, stage: str) -> None:
+    def teardown(self, *_: Any, **__: Any) -> None:
         for env in self._used.values():
             env.close()
 
-    def on_exception(self, exception: BaseException) -> None:
-        self.teardown("")
+    on_exception = teardown
 
     def train_dataloader(self) -> Iterable[int]:
         return _Steps(self)
@@ -97,10 +96,7 @@ class MageData(DataConfig, LightningDataModule):
     def _panels(self, test: bool) -> Any:
         if test:
             return [plan.panel() for plan in self._plans]
-        return [tasks.panel(self.env, self._opponents("validation"), "validation", self.validation)]
-
-    def _opponents(self, split: Split) -> list[Opponent]:
-        return list(self.population.members(split)) if self.population else []
+        return [tasks.panel(self.env, self.opponents("validation"), "validation", self.validation)]
 
 
 class _Steps:
