@@ -42,11 +42,13 @@ class Memo:
     """One entry of memory in a prompt.
 
     `dialogue` holds chat messages that go before the text: a question, its reply, and so on.
+    `episode` is the index of the episode that it tells of, whose outcome a template may show.
     """
 
     title: str
     text: str
     dialogue: tuple[Message, ...] = ()
+    episode: int | None = None
 
 
 @dataclass(frozen=True)
