@@ -324,6 +324,43 @@ class Overruns(Sampler):
 
 
 @dataclass
+class Gamble(Sound):
+    """A wrong guess costs, and stalling is left to an estimate."""
+
+    forfeit: float | None = None
+
+    def first(self, task, code):
+        return Observation("?", CODES, forfeit=self.forfeit)
+
+    def end(self, code, guess):
+        return Outcome(code, 1.0 if guess == code else -1.0, guess == code)
+
+
+@dataclass
+class MildForfeit(Gamble):
+    forfeit: float | None = -0.5
+
+
+@dataclass
+class PaysNonsense(Sound):
+    takes_any_reply = True
+
+    def end(self, code, guess):
+        return super().end(code, guess) if guess in CODES else Outcome(code, 0.5, False)
+
+
+@dataclass
+class HidesSize(Sound):
+    size: int = 3
+
+
+@dataclass
+class QuitsEarly(Sound):
+    def prepare(self):
+        sys.exit(0)
+
+
+@dataclass
 class Benched(Population):
     """Sound: it measures the agent against an opponent that training never draws."""
 

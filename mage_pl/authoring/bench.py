@@ -161,13 +161,20 @@ def _player(name: str, population: Population | None) -> Player:
 def _require_suited(bench: Bench) -> None:
     env, parts = bench.env, bench.parts
     if bench.kind is not Player and parts[Population] is None:
-        try:
-            env.check([])
-        except ConfigError:  # a game
-            anyone = [{"name": "anyone", "player": "random"}]
-            parts[Population] = schema.plugin(Population, "pool", opponents=anyone)
+        pool = schema.plugin(Population, "pool", opponents=[{"name": "anyone", "player": "random"}])
+        # A game need not say that it is one, so the environment under test is offered an opponent.
+        offered = bench.kind is Environment and _suits(env, pool.opponents)
+        parts[Population] = pool if offered or not _suits(env, []) else None
     if parts[Population] is not None and bench.kind is not Player:
         parts[Population].check(env)
     if bench.kind is not Population:  # whose members are for its own checks to judge
         env.check(bench.opponents())
     parts[Curriculum].check(env, parts[Population])
+
+
+def _suits(env: Environment, opponents: Sequence[Opponent]) -> bool:
+    try:
+        env.check(opponents)
+    except ConfigError:
+        return False
+    return True

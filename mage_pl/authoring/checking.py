@@ -13,6 +13,7 @@ from mage_pl.authoring.faults import Check, Fault, Skip, require
 from mage_pl.authoring.model_checks import MemoryChecks, ObjectiveChecks, SamplerChecks
 from mage_pl.authoring.training_checks import TrainingChecks
 from mage_pl.config import layers, registry
+from mage_pl.core.contracts import require_hooks
 from mage_pl.core.environment import Environment, Player
 from mage_pl.core.errors import ConfigError, RunError, cause
 from mage_pl.core.plugins import KINDS, Memory, Objective, Sampler
@@ -80,7 +81,7 @@ def results(kind: type, plugin: Any, flags: Sequence[str]) -> Iterator[Result]:
             if number == 0 and result.status == "FAIL":
                 return
     finally:
-        with suppress(Exception):  # a fault in closing has a check of its own
+        with suppress(Exception, SystemExit):  # a fault in closing has a check of its own
             bench.env.close()
 
 
@@ -91,7 +92,7 @@ def _run(title: str, check: Check, *, first: bool) -> Result:
         return Result(title, "skip", f" ({skip})")
     except Fault as fault:
         return _failed(title, fault)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if first and isinstance(error, ConfigError):  # such as missing data
             raise
         mend = "Mend that line. For a user's mistake, raise ConfigError before play starts."
@@ -111,6 +112,10 @@ def _require_definition(plugin: Any) -> None:
         hints = get_type_hints(cls)
         lost = [n for n in inspect.get_annotations(cls) if get_origin(hints[n]) is not ClassVar]
         require(not lost, f"no config can set {', '.join(lost)}", mend)
+    try:
+        require_hooks(plugin)
+    except ConfigError as error:
+        raise Fault(str(error), "Keep the base class's names for what it says of them.") from error
     try:
         dataclasses.replace(plugin)
     except Exception as error:

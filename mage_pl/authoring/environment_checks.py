@@ -23,6 +23,7 @@ from mage_pl.authoring.faults import (
     skip_unless_repeatable,
 )
 from mage_pl.authoring.rehearsal import Policy, Rehearsal, at_random, expertly, perform
+from mage_pl.authoring.stalling import require_stalling_to_lose
 from mage_pl.core.chance import Chance
 from mage_pl.core.environment import Part, Player, Split, Task
 from mage_pl.core.errors import cause
@@ -103,25 +104,20 @@ class EnvironmentChecks(_PlayedChecks):
 
     def checks(self) -> dict[str, Check]:
         return {
-            "plays, with the right types and finite rewards": self._declares_and_plays,
+            "plays, with the right types and finite rewards": self._is_a_generator_and_plays,
             "same seed, same episode, and no global generator": self._repeats,
             "episodes in play share no state": self._interleaves,
             "copies share no state": self._copies,
             "its text holds no hidden state": self._hides,
             "any reply is an action or an invalid action": self._takes_odd_replies,
+            "stalling and nonsense pay no more than losing": self._punishes_stalling,
             "its splits are disjoint": self._splits,
             "its hints show": self._hints,
             "its expert wins": self._expert_wins,
             "closes cleanly": self._closes,
         }
 
-    def _declares_and_plays(self) -> None:
-        for env in (part.env for part in tasks.parts(self._bench.env, ())):
-            require(
-                isinstance(env.max_turns, int) and env.max_turns > 0 and len(env.seats) > 0,
-                f"max_turns is {brief(env.max_turns)}, and seats is {brief(env.seats)}",
-                "Allow at least one turn and one seat.",
-            )
+    def _is_a_generator_and_plays(self) -> None:
         self._bench.env.prepare()
         (task,) = self._bench.tasks(1)
         game = task.env.play(task, Chance(0), Chance(1))
@@ -189,6 +185,11 @@ class EnvironmentChecks(_PlayedChecks):
         near = [re.sub(r"\d+", number, model) for number in _ODD_NUMBERS]
         near += [model[:-1], model[1:], model.upper(), f"{model} {model}"]
         return list(dict.fromkeys([*_ODD_REPLIES, *near]))
+
+    def _punishes_stalling(self) -> None:
+        for part in tasks.parts(self._bench.env, ()):
+            if played := [one for one in self._first if one.original.env is part.env]:
+                require_stalling_to_lose(played, replace(self._settings, episodes=1))
 
     def _splits(self) -> None:
         parts = self._bench.env.mixed() or tasks.parts(self._bench.env, self._bench.opponents())

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import fields
-from numbers import Real
 from typing import Any
 
 from mage_pl.authoring.faults import Fault, brief, require, require_finite
 from mage_pl.core.chance import Chance
+from mage_pl.core.contracts import flaw
 from mage_pl.core.environment import Observation, Outcome, Task
 from mage_pl.core.plugins import Memory
 from mage_pl.core.settings import RolloutSettings
@@ -15,15 +15,6 @@ from mage_pl.core.trajectory import Episode, Memo, MetaEpisode, Reply
 from mage_pl.rollout.meta_episode import Match
 from mage_pl.rollout.participant import Ask
 from mage_pl.rollout.recorder import Recorder
-
-_FIELD_TYPES: dict[str, tuple[type, ...]] = {
-    "text": (str,),
-    "actions": (tuple, list),
-    "anchor": (str, type(None)),
-    "note": (str, type(None)),
-    "reward": (Real,),
-    "forfeit": (Real,),
-}
 
 
 class Forgetful(Memory):
@@ -125,10 +116,8 @@ def _require_well_formed(seen: Any, expected: type, notes: Sequence[str]) -> Non
             f"`play` {'yielded' if expected is Observation else 'returned'} {brief(seen)}",
             "Yield an Observation for each move, and return an Outcome on every path.",
         )
-    for name, types in _FIELD_TYPES.items():
-        if hasattr(seen, name) and not isinstance(value := getattr(seen, name), types):
-            mend = f"Give it the type that mage_pl.{kind} declares."
-            raise Fault(f"{kind}.{name} is {brief(value)}", mend)
+    if wrong := flaw(seen, expected):
+        raise Fault(wrong, f"Give it the type that mage_pl.{kind} declares.")
     require_finite(seen.reward, f"{kind}.reward")
     if isinstance(seen, Outcome):
         require(seen.success in (0, 1), f"Outcome.success is {brief(seen.success)}", "Give a bool.")
@@ -140,9 +129,10 @@ def _require_well_formed(seen: Any, expected: type, notes: Sequence[str]) -> Non
         for name, value in seen.metrics.items():
             require_finite(value, f"the metric '{name}'")
         return
-    require_finite(seen.forfeit, "Observation.forfeit")
+    require_finite(seen.forfeit or 0, "Observation.forfeit")
     require(
-        all(isinstance(a, str) and a and a == a.strip() for a in seen.actions)
+        isinstance(seen.actions, tuple | list)
+        and all(a and a == a.strip() for a in seen.actions)
         and len(set(seen.actions)) == len(seen.actions),
         f"Observation.actions is {brief(seen.actions)}",
         "List distinct strings, none empty or with spaces around it. `play` gets one of them back.",

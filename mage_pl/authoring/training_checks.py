@@ -24,6 +24,7 @@ from mage_pl.authoring.rehearsal import Forgetful, Guesser
 from mage_pl.config.sections import DataConfig
 from mage_pl.core.chance import derive
 from mage_pl.core.environment import Environment, Opponent, Split, Task
+from mage_pl.core.errors import ConfigError
 from mage_pl.core.plugins import Arena, Curriculum, Draw, Normalizer, Objective, Population, Sampler
 from mage_pl.core.trajectory import Group, MetaEpisode
 from mage_pl.rollout import tasks
@@ -160,8 +161,12 @@ class TrainingChecks:
         skip_unless_repeatable(self._repeatable)
         stop = self._steps // 2
         resumed = _Training(self._bench, stop)
-        resumed.load_state_dict(deepcopy(_Training(self._bench).run(stop).state_dict()))
+        state = deepcopy(_Training(self._bench).run(stop).state_dict())
         mend = "Put all that it learns in `state_dict`, and take it all back in `load_state_dict`."
+        try:
+            resumed.load_state_dict(state)
+        except ConfigError as error:
+            raise Fault(str(error), mend) from error
         when = f"resumed at step {stop}"
         require_same(self._whole.record[stop:], resumed.run(self._steps).record, when, mend)
 

@@ -49,7 +49,8 @@ class Observation:
         anchor: Names the observed state, for GiGPO. The default is `text`.
         reward: Earned by the previous action.
         invalid: The previous action made no sense, and is to be penalized.
-        forfeit: The reward for running out of turns here.
+        forfeit: The reward for running out of turns here: no more than a loss pays. With none,
+            it is estimated from some extra games at random.
         for_opponent: This is shown to an opponent that `reads`, and not to the agent. The answer
             is its legal action, or "" if it gave none.
     """
@@ -59,7 +60,7 @@ class Observation:
     anchor: str | None = None
     reward: float = 0.0
     invalid: bool = False
-    forfeit: float = 0.0
+    forfeit: float | None = None
     for_opponent: bool = False
 
 
@@ -76,6 +77,8 @@ class Outcome:
         invalid: The last action made no sense, and is to be penalized.
         metrics: Figures about the episode, which `mage test` averages. The agent never sees them.
         opponent: The end as an opponent that `reads` sees it.
+        ran_out: The game's own limit on turns ended it. `reward` includes any forfeit; if the
+            last observation named none, and it is no success, one is estimated.
     """
 
     text: str
@@ -85,6 +88,7 @@ class Outcome:
     invalid: bool = False
     metrics: Mapping[str, float] = field(default_factory=dict)
     opponent: Outcome | None = None
+    ran_out: bool = False
 
 
 @dataclass(frozen=True)
@@ -111,6 +115,8 @@ class Environment(ABC):
         takes_any_reply: `play` also receives actions that are not listed, and "" for a reply
             that cannot be read. Else these use a turn and never reach it.
         gives_hints: It shows the share `task.hint` of a solution.
+        forfeit_unknown: It cannot know what a loss pays, as an adapter cannot, and so `mage check`
+            accepts an estimated forfeit.
     """
 
     max_turns: int = 10
@@ -120,6 +126,7 @@ class Environment(ABC):
     timeout: float | None = None
     takes_any_reply: bool = False
     gives_hints: bool = False
+    forfeit_unknown: bool = False
 
     @abstractmethod
     def rules(self, task: Task) -> str:
@@ -131,6 +138,7 @@ class Environment(ABC):
 
         Draw the initial state from `start`, which a group shares and a same start repeats. Draw
         all else from `luck`. With a `size`, the task is number `task.index` of `task.split`.
+        In a game for two, `task.opponent.player.act(state, luck)` gives the other's move.
         """
 
     def size(self, split: Split) -> int | None:
@@ -144,7 +152,7 @@ class Environment(ABC):
         """End any processes. The environment may be used again afterwards."""
 
     def expert(self, task: Task, seen: Sequence[Sequence[Observation | Outcome]]) -> str | None:
-        """A good action, for `mage check`; `seen` is what each episode has shown so far."""
+        """A good action, for `mage check` and warm starts. `seen` is what each episode showed."""
         return None
 
     def secrets(self, task: Task, start: Chance) -> Sequence[str]:
@@ -194,7 +202,10 @@ class Player(ABC):
         """A move. The built-in games pass an OpenSpiel state and expect an OpenSpiel action."""
 
     def finish(self, state: Any) -> None:
-        """See the state in which an episode ended."""
+        """Called once at the end of each episode, also if the agent ran out of turns.
+
+        Unless the environment calls it, `state` is what `act` was last given, or `None`.
+        """
 
     def lineup(self) -> Iterator[Player]:
         """Who plays each episode of one meta-episode. To remember, repeat a fresh copy."""

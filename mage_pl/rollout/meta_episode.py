@@ -6,12 +6,16 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from mage_pl.core.chance import Chance, derive
-from mage_pl.core.environment import Observation, Outcome, Play, Task
+from mage_pl.core.contracts import ContractError, flaw
+from mage_pl.core.environment import Observation, Outcome, Play, Player, Task
+from mage_pl.core.errors import ConfigError, cause
 from mage_pl.core.plugins import Memory
 from mage_pl.core.settings import RolloutSettings
 from mage_pl.core.trajectory import MetaEpisode, Reply
+from mage_pl.rollout import forfeits
 from mage_pl.rollout.model_opponents import ModelOpponent
 from mage_pl.rollout.participant import Ask, Participant
+from mage_pl.rollout.seating import Seated, facing, wants_the_end
 
 Playing = Generator[Ask, Reply, MetaEpisode]
 
@@ -24,6 +28,7 @@ class Match:
         forgets: A control: every episode is prompted as the first is, with nothing remembered.
         donors: A control: one of these tasks is played first, drawn by its opponent's weight,
             and what it left in memory is shown in place of this one's.
+        estimates_forfeits: False against a person, who would have to play the extra games.
     """
 
     task: Task
@@ -33,35 +38,50 @@ class Match:
     forgets: bool = False
     donors: Sequence[Task] = ()
     chance: Callable[[int], Chance] = Chance
+    estimates_forfeits: bool = True
 
     def play(self) -> Playing:
         """Yield each turn's question, receive its reply, and return all that happened."""
-        agent = self._participant(self.task)
-        if self.donors:
-            weights = [task.opponent.weight if task.opponent else 1.0 for task in self.donors]
-            donor = self.chance(derive(self.task.seed, "donor")).choice(self.donors, weights)
-            agent.borrowed = (yield from self._play(self._participant(donor), donor=True)).episodes
-        return (yield from self._play(agent))
+        try:
+            agent = self._participant(self.task)
+            if self.donors:
+                weights = [task.opponent.weight if task.opponent else 1.0 for task in self.donors]
+                donor = self.chance(derive(self.task.seed, "donor")).choice(self.donors, weights)
+                lent = yield from self._play(self._participant(donor), donor=True)
+                agent.borrowed = lent.episodes
+            return (yield from self._play(agent))
+        except SystemExit as error:
+            if type(error) is not SystemExit:  # a signal's
+                raise
+            raise ContractError(f"a plugin called sys.exit in mid-game: {cause(error)}") from None
+        except AttributeError as error:
+            if self.task.opponent or error.obj is not None or error.name != "player":
+                raise
+            raise ConfigError("this environment needs opponents: set data.population") from None
 
     def _play(self, agent: Participant, *, donor: bool = False) -> Playing:
         task = agent.meta.task
-        lineup = task.opponent.player.lineup() if task.opponent else None
+        lineup = iter(task.opponent.player.lineup()) if task.opponent else None
         others: dict[int, Participant] = {}
         for number in count():
             if donor and number == self.settings.episodes - 1:  # nobody would read the last
                 break
-            faced, other = task, None  # the task with this episode's player; a model's side
-            if task.opponent and lineup:
-                player = next(lineup)
-                if player is not task.opponent.player:
-                    faced = replace(task, opponent=replace(task.opponent, player=player))
+            faced, other, seated = task, None, None  # `other` is the side of a model
+            if lineup:
+                if not isinstance(player := next(lineup, None), Player):
+                    raise ContractError(f"`lineup` gave {player!r} to play episode {number + 1}")
+                seated = Seated(player) if wants_the_end(player) else None
+                faced = facing(task, seated or player)
                 if player.reads:
-                    other = others[id(player)] = others.get(id(player)) or self._other_side(faced)
+                    other = others.get(id(player)) or self._other_side(facing(task, player))
+                    others[id(player)] = other
             deal = 0 if self.settings.start == "same" else number
             start = self.chance(derive(task.seed, "start", deal))
             luck = self.chance(derive(task.seed, "donor" if donor else "luck", self.member, number))
-            with closing(task.env.play(faced, start, luck)) as game:
-                outcome = yield from self._episode(game, agent, other)
+            with closing(_generator(task.env.play(faced, start, luck))) as game:
+                outcome = yield from self._episode(game, agent, other, deal)
+            if seated:
+                seated.leave()
             if self._is_over(agent, outcome):
                 break
             yield from agent.reflect()
@@ -70,30 +90,39 @@ class Match:
         return agent.meta
 
     def _episode(
-        self, game: Play, agent: Participant, other: Participant | None
+        self, game: Play, agent: Participant, other: Participant | None, deal: int
     ) -> Generator[Ask, Reply, Outcome]:
-        env = self.task.env
+        env, first_turn = self.task.env, len(agent.meta.turns)
         limit = min(env.max_turns, (self._total_turns or agent.moves + env.max_turns) - agent.moves)
         for participant in filter(None, (agent, other)):
             participant.begin()
-        seen = _send(game, None)
+        seen, forfeit = _send(game, None), None
         while isinstance(seen, Observation):
             if seen.for_opponent:
-                assert other, "only an opponent that `reads` can be shown an observation"
+                if other is None:
+                    raise ContractError("only an opponent that `reads` can be shown an observation")
                 other.see(seen)
                 seen = _send(game, (yield from other.act(seen)) or "")
                 continue
             agent.see(seen)
-            action = None
+            action, forfeit = None, seen.forfeit
             while action is None and len(agent.steps) < limit:
                 action = yield from agent.act(seen)
                 if action is None and env.takes_any_reply:
                     action = ""
-            ran_out = Outcome("You ran out of turns.", seen.forfeit, success=False)
-            seen = ran_out if action is None else _send(game, action)
+            if action is None:
+                seen = Outcome("You ran out of turns.", forfeit or 0.0, False, ran_out=True)
+            else:
+                seen = _send(game, action)
+        if seen.ran_out and not seen.success and forfeit is None and self.estimates_forfeits:
+            turns = agent.meta.turns[first_turn:]
+            cut_short = len(agent.steps) == limit < env.max_turns
+            owed = forfeits.estimate(agent.meta.task, deal, turns, cut_short=cut_short)
+            seen = replace(seen, reward=seen.reward + owed)
         agent.end(seen)
         if other:
-            other.end(seen.opponent or Outcome("They ran out of turns.", 0.0, success=False))
+            text = "They ran out of turns." if seen.ran_out else "The game is over."
+            other.end(seen.opponent or Outcome(text, 0.0, success=False))
         return seen
 
     def _is_over(self, agent: Participant, outcome: Outcome) -> bool:
@@ -120,13 +149,19 @@ class Match:
         return Participant(meta, f"against {self.member}", settings, memory, speaker=player)
 
 
+def _generator(game: Play) -> Play:
+    if not isinstance(game, Generator):
+        raise ContractError(f"`play` must yield an Observation for each move, and gave {game!r}")
+    return game
+
+
 def _send(game: Play, action: str | None) -> Observation | Outcome:
+    seen: Observation | Outcome
     try:
         seen = next(game) if action is None else game.send(action)
+        wrong = flaw(seen, Observation)
     except StopIteration as end:
-        if not isinstance(end.value, Outcome):
-            raise TypeError(f"`play` must return an Outcome, not {end.value!r}") from None
-        return end.value
-    if not isinstance(seen, Observation):
-        raise TypeError(f"`play` must yield an Observation, not {seen!r}")
+        seen, wrong = end.value, flaw(end.value, Outcome)
+    if wrong:
+        raise ContractError(f"`play` must yield Observations and return an Outcome, but {wrong}")
     return seen

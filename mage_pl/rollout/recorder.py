@@ -13,27 +13,28 @@ class Recorder:
     """Stands in for one task's environment, which never notices.
 
     Attributes:
+        recorded: The environment itself.
         task: The task to play in place of the original.
         seen: For each episode so far, what the agent was shown.
         starts: For each episode, its `start` before any draw.
     """
 
     def __init__(self, task: Task) -> None:
-        self._env = task.env
+        self.recorded = task.env
         self.task = replace(task, env=cast(Environment, self))
         self.seen: list[list[Observation | Outcome]] = []
         self.starts: list[Chance] = []
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._env, name)
+        return getattr(self.recorded, name)
 
     def rules(self, task: Task) -> str:
-        return self._env.rules(replace(task, env=self._env))
+        return self.recorded.rules(replace(task, env=self.recorded))
 
     def play(self, task: Task, start: Chance, luck: Chance) -> Play:
         self.seen.append([])
         self.starts.append(copy(start))
-        with closing(self._env.play(replace(task, env=self._env), start, luck)) as game:
+        with closing(self.recorded.play(replace(task, env=self.recorded), start, luck)) as game:
             action: Any = None
             while True:
                 try:

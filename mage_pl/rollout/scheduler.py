@@ -5,13 +5,16 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from itertools import groupby
 
+from mage_pl.core.contracts import ContractError
 from mage_pl.core.environment import Task
 from mage_pl.core.errors import ConfigError, RunError, cause
 from mage_pl.core.plugins import Memory
 from mage_pl.core.settings import RolloutSettings
 from mage_pl.core.trajectory import Group, MetaEpisode, Reply
+from mage_pl.files.printing import printable
 from mage_pl.rollout.meta_episode import Match, Playing
 from mage_pl.rollout.participant import Ask
 from mage_pl.rollout.responders import Responder
@@ -110,20 +113,20 @@ class Scheduler:
         threading.Thread(target=lambda: future.set_result(_step(game, reply)), daemon=True).start()
 
     def _settle(self, key: int, step: _Step) -> None:
-        if isinstance(step, ConfigError):
+        if isinstance(step, ConfigError | ContractError):
             raise step
         if isinstance(step, Ask):
             self.responder.submit(key, step)
         else:
-            self.results[key] = cause(step) if isinstance(step, Exception) else step
+            self.results[key] = printable(cause(step)) if isinstance(step, Exception) else step
             del self.games[key]
 
     def _close(self, key: int) -> None:
         game = self.games.pop(key)
         if key in self.stepping:  # a running generator can be closed only once it returns
-            self.stepping.pop(key)[0].add_done_callback(lambda _: game.close())
+            self.stepping.pop(key)[0].add_done_callback(lambda _: _abandon(game))
         else:
-            game.close()
+            _abandon(game)
 
 
 def _step(game: Playing, reply: Reply | None) -> _Step:
@@ -133,3 +136,9 @@ def _step(game: Playing, reply: Reply | None) -> _Step:
         return end.value
     except Exception as error:
         return error
+
+
+def _abandon(game: Playing) -> None:
+    """A fault in cleaning up must not hide why play stopped, nor leave the other games open."""
+    with suppress(Exception):
+        game.close()

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyspiel
 
-from mage_pl import Chance, ConfigError, Player, require_positive, require_range
+from mage_pl import Chance, ConfigError, Observation, Player, require_positive, require_range
 from mage_plugins.minimax import best_moves
 
 _ByCard = tuple[float, float, float]
@@ -18,10 +18,17 @@ _SOLVABLE = ("kuhn_poker", "leduc_poker")  # CFR walks the whole game in every i
 
 @dataclass(kw_only=True)
 class RandomPlayer(Player):
-    """Takes any legal move."""
+    """Takes any legal move, in any game that lists them."""
 
-    def act(self, state: pyspiel.State, luck: Chance) -> int:
-        return int(luck.choice(state.legal_actions()))
+    def act(self, state: Any, luck: Chance) -> Any:
+        if hasattr(state, "legal_actions"):
+            return luck.choice(list(state.legal_actions()))
+        if isinstance(state, Observation) and state.actions:
+            return luck.choice(state.actions)
+        raise ConfigError(
+            f"the `random` player cannot find the moves in a {type(state).__name__}: give `act` an "
+            "Observation with actions, or a state with legal_actions(); or set data.population"
+        )
 
 
 @dataclass(kw_only=True)

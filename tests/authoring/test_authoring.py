@@ -147,6 +147,11 @@ def test_new_refuses_and_writes_nothing(mage, kind, name, message):
         ("tells_secret", "its text", "the secret 'code"),
         ("names_opponent", "its text", "opponent's name"),
         ("trusts_isdigit", "any reply", "ValueError"),
+        ("gamble", "stalling", "has no `forfeit`"),
+        ("mild_forfeit", "stalling", "pays -0.5, and losing pays -1"),
+        ("pays_nonsense", "stalling", "pays 0.5, and losing pays 0"),
+        ("hides_size", "is a dataclass", "`size` of HidesSize hides the hook"),
+        ("quits_early", "plays", "SystemExit"),
         ("overlapping", "its splits", "task 1 of train plays just as task 0 of test"),
         ("ignores_hints", "its hints", "task.hint"),
         ("unwinnable", "its expert", "won no episode"),
@@ -182,6 +187,19 @@ def test_a_broken_plugin_is_told_what_is_wrong_and_how_to_mend_it(mage, name, ch
 @pytest.mark.parametrize("name", ["sound", "disjoint"])
 def test_a_sound_plugin_passes_beside_broken_ones(mage, name):
     assert "ok    its expert wins" in mage("check", *BROKEN, name).out
+
+
+def test_a_forfeit_as_low_as_a_loss_passes(mage):
+    assert "ok    stalling" in mage("check", *BROKEN, "gamble", "--data.env.forfeit=-1").out
+
+
+def test_the_guides_game_for_two_is_checked_against_a_random_opponent(mage):
+    page = (ROOT / "docs/guides/plugins.md").read_text().partition("## A game for two")[2]
+    code, settings = re.findall(r"^```\w+\n(.*?)^```", page, re.S | re.M)[:2]
+    Path("pennies.py").write_text(code)
+    Path("pennies.yaml").write_text(settings)
+    mage("check", "pennies", "--plugin=pennies.py")
+    mage("check", "copycat", "--config=pennies.yaml")
 
 
 def test_a_population_may_measure_against_an_opponent_of_no_weight(mage):

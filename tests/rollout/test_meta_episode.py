@@ -40,9 +40,9 @@ def test_each_memory_in_the_second_episodes_prompt(name, memory):
     assert len(meta.turns) == (3 if "Note" in memory else 2)
 
 
-def test_blanked_memory_keeps_its_titles_and_nothing_else():
+def test_with_no_memory_every_episode_is_prompted_as_the_first():
     meta = play_one(Corridor(length=1), numbered_notes, memory=plugin(Memory, "both"), forgets=True)
-    assert "\n\nEpisode 1: \nNote 1: \nEpisode 2: \nNote 2: \nThis" in meta.turns[-1].reply.prompt
+    assert [turn.reply.prompt for turn in meta.turns] == [meta.turns[0].reply.prompt] * 3
 
 
 @pytest.mark.parametrize(("start", "distinct"), [("same", 1), ("fresh", 2)])

@@ -42,10 +42,12 @@ class Blackjack(Environment):
         free, news, stood, invalid = dict(_HITS), f"The dealer shows {dealer[0]}. ", False, False
         for _ in range(self.max_turns):
             anchor = f"{' '.join(hand)} against {dealer[0]}"
-            reply = yield Observation(f"{news}You hold {_held(hand)}.", _actions(free), anchor)
+            text = f"{news}You hold {_held(hand)}."
+            reply = yield Observation(text, _actions(free), anchor, forfeit=0.0)
             action = next(iter(free)) if reply == "hit" else reply
             if action not in free:
-                news, stood, invalid = "", True, action != "stand"
+                stood, invalid = action == "stand", action != "stand"
+                news = "That is no move. " if invalid else ""
                 break
             hand.append(deck[place := free.pop(action)])
             news = f"Card {place} is {hand[-1]}. "
@@ -53,7 +55,7 @@ class Blackjack(Environment):
                 break
         won = stood and total(hand) > total(dealer)
         note = "won" if won else "lost"
-        late = "" if stood or total(hand) > _BEST else "You ran out of turns. "
+        late = "" if stood or invalid or total(hand) > _BEST else "You ran out of turns. "
         text = f"{news}You hold {_held(hand)}. {_dealers(dealer)} {late}You {note}."
         return Outcome(text, float(won), won, note, invalid)
 

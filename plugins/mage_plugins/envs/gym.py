@@ -1,10 +1,12 @@
 """Any Gymnasium environment whose actions are text or discrete."""
 
-import re
+import math
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy
 
 from mage_pl import (
     Chance,
@@ -15,8 +17,12 @@ from mage_pl import (
     Play,
     Task,
     require_positive,
+    require_range,
 )
 from mage_pl.support import import_extra
+from mage_plugins.envs.shared.boards import require_sides, unpainted
+
+_MAX_SIDE = 256
 
 
 @dataclass(kw_only=True)
@@ -30,26 +36,29 @@ class Gymnasium(Environment):
         actions: A name for each discrete action, in order; empty for their numbers.
         render: Show the `ansi` rendering in place of the observation. It may show hidden state.
         success_above: An episode counts as won if it ends, and pays more than this in all.
-        forfeit: The reward for running out of turns.
+        forfeit: The reward for running out of turns, or being truncated; null to estimate one.
         max_turns: Replies in an episode.
         reward_scale: Training multiplies rewards by this.
         timeout: Seconds that a step may take; null for no limit.
     """
 
     notes = ("won", "lost")
+    forfeit_unknown = True
     id: str = "FrozenLake-v1"
     kwargs: dict[str, Any] = field(default_factory=dict)
     description: str = ""
     actions: tuple[str, ...] = ()
     render: bool = False
     success_above: float = 0.0
-    forfeit: float = 0.0
+    forfeit: float | None = None
     max_turns: int = 100
     reward_scale: float = 1.0
     timeout: float | None = None
 
     def __post_init__(self) -> None:
         require_positive(self, "max_turns", "reward_scale", "timeout")
+        require_range(self, "forfeit", low=-math.inf)
+        require_sides(self.id, self.kwargs, _MAX_SIDE)
         # A checkpoint holds its config. Bridges to the older Gym take an id as `env_id`.
         if ":" in f"{self.id}{self.kwargs.get('env_id')}":
             raise ConfigError(
@@ -76,8 +85,8 @@ class Gymnasium(Environment):
             observation, info = env.reset(seed=start.seed())
             seeding = import_extra("gymnasium.utils.seeding", "gymnasium")
             env.unwrapped.np_random = seeding.np_random(luck.seed())[0]
-            reward, total, over = 0.0, 0.0, False
-            while not over:
+            reward, total, ended, cut = 0.0, 0.0, False, False
+            while not (ended or cut):
                 state = self._state(env, observation)
                 text = f"Reward: {reward:g}\n{state}" if reward else state
                 legal = _legal(moves, info)
@@ -86,10 +95,11 @@ class Gymnasium(Environment):
                     text = "That is too long, too short, or has a character that is not allowed."
                     reply = yield Observation(text, (), state, invalid=True, forfeit=self.forfeit)
                 observation, paid, ended, cut, info = env.step(moves.get(reply, reply))
-                reward, total, over = float(paid), total + float(paid), ended or cut
+                reward = float(paid) + ((self.forfeit or 0.0) if cut and not ended else 0.0)
+                total += reward
             note = "won" if total > self.success_above else "lost"
             text = f"{self._state(env, observation)}\nYou {note}. Total reward: {total:g}"
-            return Outcome(text, reward, note == "won", note)
+            return Outcome(text, reward, note == "won", note, ran_out=not ended)
 
     def _make(self) -> Any:
         gymnasium = import_extra("gymnasium", "gymnasium")
@@ -113,7 +123,10 @@ class Gymnasium(Environment):
         return dict(zip(self.actions or map(str, numbers), numbers, strict=True))
 
     def _state(self, env: Any, observation: Any) -> str:
-        return _unpainted(env.render()) if self.render else _words(observation)
+        if not self.render:
+            return unpainted(_words(observation))
+        drawn = env.render()
+        return unpainted(drawn.getvalue() if hasattr(drawn, "getvalue") else drawn).strip("\n")
 
 
 def _legal(moves: Mapping[str, int], info: Mapping[str, Any]) -> tuple[str, ...]:
@@ -123,16 +136,13 @@ def _legal(moves: Mapping[str, int], info: Mapping[str, Any]) -> tuple[str, ...]
 
 
 def _words(value: Any) -> str:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
+    """With as many digits as tell a number from all others of its type."""
     if isinstance(value, Mapping):
         return "\n".join(f"{key}: {_words(item)}" for key, item in value.items())
-    if isinstance(value, list | tuple):
+    if isinstance(value, numpy.ndarray) and not value.ndim:
+        return _words(value[()])
+    if isinstance(value, list | tuple | numpy.ndarray):
         return f"[{', '.join(map(_words, value))}]"
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
-def _unpainted(rendering: str) -> str:
-    """Brackets in place of a terminal's colours, which is how toy worlds mark the player."""
-    bracketed = re.sub(r"(?:\x1b\[[\d;]*m)+([^\x1b]*)(?:\x1b\[0m)+", r"[\1]", rendering)
-    return re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", bracketed).strip("\n")
+    if isinstance(value, float | numpy.floating):
+        return str(value).removesuffix(".0")
+    return _words(value.tolist()) if hasattr(value, "tolist") else str(value)

@@ -37,7 +37,8 @@ class Hangman(WordGame):
         tried: set[str] = set()
         for _ in range(self.max_turns):
             anchor = f"{_pattern(word, tried)}, tried {' '.join(sorted(tried))}"
-            guess = read_letters((yield Observation(text, self._actions, anchor, invalid=invalid)))
+            reply = yield Observation(text, self._actions, anchor, invalid=invalid, forfeit=0.0)
+            guess = read_letters(reply)
             if not guess or guess == word:
                 return WON if guess else UNREADABLE
             if invalid := len(guess) not in (1, self.letters):

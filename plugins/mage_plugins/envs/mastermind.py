@@ -49,7 +49,8 @@ class Mastermind(Environment):
         text = history = "Guess."
         invalid = False
         for _ in range(self.max_turns):
-            reply = (yield Observation(text, guesses, history, invalid=invalid)).strip("()[]. ")
+            reply = yield Observation(text, guesses, history, invalid=invalid, forfeit=0.0)
+            reply = reply.strip("()[]. ")
             given = re.findall("[0-9]", reply) if _NUMBERS.fullmatch(reply) else []
             if not given:
                 return UNREADABLE

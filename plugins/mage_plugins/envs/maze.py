@@ -84,7 +84,7 @@ class Maze(Environment):
         for _ in range(self.max_turns):
             view, open_moves = _view(level, cell)
             actions = _ALL_MOVES if self.offer_walls else open_moves
-            reply = yield Observation(view + hint, actions, view, invalid=invalid)
+            reply = yield Observation(view + hint, actions, view, invalid=invalid, forfeit=0.0)
             move = grids.read_moves(reply, 1)
             hint, invalid = "", not move
             if move and cell + _STEPS[move] in level.paths:

@@ -10,10 +10,12 @@ import pyspiel
 
 from mage_pl import ConfigError, Observation, Outcome, Task
 from mage_pl.support import unknown
+from mage_plugins.envs.shared.boards import require_sides, unpainted
 from mage_plugins.envs.shared.spiel import SpielGame, load_game
 
 _MAX_SIDE = 64
-_SIDE = re.compile(r"\b(?:(?:board_)?size|(?:num_)?(?:rows|cols|columns)|height|width|m|n)=(\d+)")
+_PARAMETER = re.compile(r"(\w+)\s*=\s*\+?(\d{1,99})")
+_SIDES = dict.fromkeys(("m", "n", "num_houses_per_player"), "side")
 _Type = pyspiel.GameType
 
 
@@ -33,6 +35,7 @@ class OpenSpiel(SpielGame):
     """
 
     notes = ("won", "lost", "drew")
+    forfeit_unknown = True  # where its utility has no bound
     game: str = "leduc_poker"
     description: str = ""
     view: Literal["auto", "observation", "information_state"] = "auto"
@@ -47,7 +50,7 @@ class OpenSpiel(SpielGame):
         super().__post_init__()
         self._view = self._choose_view(game.get_type())
         # Stalling pays as the worst loss does: else it would beat playing a bad position.
-        self._forfeit = min(game.min_utility(), 0.0) if math.isfinite(game.min_utility()) else 0.0
+        self._forfeit = min(game.min_utility(), 0.0) if math.isfinite(game.min_utility()) else None
 
     def rules(self, task: Task) -> str:
         game = load_game(self.game)
@@ -66,7 +69,7 @@ class OpenSpiel(SpielGame):
         return Outcome(text, reward, won, note)
 
     def _seen(self, state: pyspiel.State, seat: int) -> str:
-        return str(getattr(state, f"{self._view}_string")(seat)).strip("\n")
+        return unpainted(getattr(state, f"{self._view}_string")(seat)).strip("\n")
 
     def _choose_view(self, kind: pyspiel.GameType) -> str:
         views = ["information_state", "observation"]
@@ -83,8 +86,8 @@ class OpenSpiel(SpielGame):
 def _turn_based(name: str) -> pyspiel.Game:
     if (short := name.partition("(")[0]) not in pyspiel.registered_names():
         raise unknown("game", short, pyspiel.registered_names())
-    if any(len(side) > 9 or int(side) > _MAX_SIDE for side in _SIDE.findall(name)):
-        raise ConfigError(f"{name}: a board may have at most {_MAX_SIDE} rows and columns")
+    for key, number in _PARAMETER.findall(name):  # games may nest, and repeat a key
+        require_sides(name, {_SIDES.get(key, key): int(number)}, _MAX_SIDE)
     try:
         game = load_game(name)
     except (RuntimeError, ValueError, LookupError) as error:

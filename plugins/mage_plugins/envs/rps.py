@@ -38,7 +38,7 @@ class RockPaperScissors(Environment):
         text, wins, invalid = "Throw.", 0, False
         for number, theirs in enumerate(throws, 1):
             anchor = f"round {number}, {wins} won"
-            reply = yield Observation(text, _THROWS, anchor, invalid=invalid)
+            reply = yield Observation(text, _THROWS, anchor, invalid=invalid, forfeit=0.0)
             if invalid := reply not in _THROWS:
                 text = "With no throw you lose."
                 continue

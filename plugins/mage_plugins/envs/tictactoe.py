@@ -15,7 +15,7 @@ _WIN = 10.0
 
 @dataclass(kw_only=True)
 class TicTacToe(SpielGame):
-    """Tic-Tac-Toe. A win pays 10, a loss -10, and anything else 0."""
+    """Tic-Tac-Toe. A win pays 10, a draw 0, and a loss or running out of turns -10."""
 
     game = "tic_tac_toe"
     notes = ("won", "lost", "drew")
@@ -30,7 +30,8 @@ class TicTacToe(SpielGame):
 
     def _observe(self, state: pyspiel.State, seat: int) -> Observation:
         actions = tuple(map(str, state.legal_actions()))
-        return Observation(_their_move(state, seat) + _board(state), actions, _board(state))
+        board = _board(state)
+        return Observation(_their_move(state, seat) + board, actions, board, forfeit=-_WIN)
 
     def _outcome(self, state: pyspiel.State, seat: int) -> Outcome:
         result = state.returns()[seat]

@@ -34,7 +34,8 @@ class Wordle(WordGame):
         word, text, invalid = self.words(task.split)[task.index], OPENING, False
         history = text
         for _ in range(self.max_turns):
-            guess = read_letters((yield Observation(text, self.words(), history, invalid=invalid)))
+            reply = yield Observation(text, self.words(), history, invalid=invalid, forfeit=0.0)
+            guess = read_letters(reply)
             if not guess or guess == word:
                 return WON if guess else UNREADABLE
             if invalid := len(guess) != self.letters:

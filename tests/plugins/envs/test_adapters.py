@@ -1,55 +1,18 @@
-import random
 import re
-from dataclasses import dataclass
+from dataclasses import replace
 from unittest.mock import Mock
 
 import gymnasium
 import numpy
 import pytest
-from helpers import Scripted, plain, play_one
+from helpers import play_one
+from playing import ODD_REPLIES, Nth, last_move, once, saying
 
-from mage_pl import Chance, ConfigError, Opponent, Player, Task
-from mage_pl.rollout import scheduler
-from mage_pl.rollout.meta_episode import Match
+from mage_pl import ConfigError, Opponent
 from mage_plugins.envs.gym import Gymnasium
 from mage_plugins.envs.openspiel import OpenSpiel
-from mage_plugins.envs.textarena.environment import TextArena
+from mage_plugins.envs.shared.boards import unpainted
 from mage_plugins.memories import Transcripts
-from mage_plugins.players import MCTS, RandomPlayer
-
-RANDOM = Opponent("random", RandomPlayer())
-ODD_REPLIES = ["", "\0", "[٣]", "[²]", f"[{'9' * 5000}]", "x" * 10**6, "{0} ${x}"]
-
-
-@dataclass
-class Nth(Player):
-    """Takes the same place in the list of legal moves, and keeps the last state."""
-
-    place: int
-
-    def act(self, state, luck):
-        return state.legal_actions()[self.place]
-
-    def finish(self, state):
-        self.end = state
-
-
-@dataclass
-class Reader(RandomPlayer):
-    reads = True
-
-
-def once(env, answer, **task):
-    return play_one(env, answer, plain(episodes=1), Transcripts(), **task)
-
-
-def saying(*replies):
-    left = iter(replies)
-    return lambda ask: next(left)
-
-
-def last_move(ask):
-    return ask.legal[-1]
 
 
 def test_connect_four_is_won_by_stacking_a_column():
@@ -198,98 +161,72 @@ def test_gymnasium_refuses(fields, message):
         Gymnasium(**fields).prepare()
 
 
-def bisect(ask):
-    hints = re.findall(r"You: (\d+)\nThe target number is (\w+)", ask.prompt.present)
-    low = max([1] + [int(n) + 1 for n, hint in hints if hint == "higher"])
-    high = min([20] + [int(n) - 1 for n, hint in hints if hint == "lower"])
-    return str((low + high) // 2)
+TAXI = next(name for name in gymnasium.registry if name.startswith("Taxi"))
+CLIFF = next(name for name in gymnasium.registry if name.startswith("CliffWalking-"))
 
 
-def test_textarenas_number_is_found_and_a_same_start_repeats_it():
-    metas = [play_one(TextArena(), bisect, memory=Transcripts(), seed=seed) for seed in range(6)]
-    assert all(episode.success for meta in metas for episode in meta.episodes)
-    numbers = [{episode.steps[-1].action for episode in meta.episodes} for meta in metas]
-    assert [len(found) for found in numbers] == [1] * 6
-    assert len(set.union(*numbers)) > 2
+@pytest.mark.parametrize("fields", [{}, {"kwargs": {"is_slippery": False, "max_episode_steps": 3}}])
+def test_a_truncated_episode_pays_the_forfeit_once(fields):
+    env = replace(lake(forfeit=-5), **fields)
+    (episode,) = once(env, lambda ask: "left").episodes
+    assert (episode.reward, episode.success) == (-5, False)
 
 
-def test_a_lost_textarena_game_keeps_its_secret():
-    env = TextArena(kwargs={"max_number": 10**9, "max_turns": 1})
-    (episode,) = once(env, saying("[1]", "[2]")).episodes
-    assert episode.transcript.endswith("You: [2]\nThe target number is higher.\nYou lost.")
+def test_an_episode_that_ends_on_its_last_step_pays_no_forfeit():
+    env = replace(lake(forfeit=-5), kwargs={"is_slippery": False, "max_episode_steps": 2})
+    assert once(env, saying("right", "down")).episodes[0].reward == 0
 
 
-def test_textarena_games_share_no_generator_with_each_other_or_the_process():
-    env = TextArena(id="2048-v0", max_turns=6)
-    matches = [Match(Task(env, seed), 0, plain(episodes=1), Transcripts()) for seed in range(3)]
-
-    def slide(ask):
-        return ["[Up]", "[Left]", "[Down]", "[Right]"][ask.seed % 4]
-
-    before = random.getstate(), numpy.random.get_state()[1].tolist()
-    together = scheduler.play(matches, Scripted(slide))
-    assert (random.getstate(), numpy.random.get_state()[1].tolist()) == before
-    alone = [scheduler.play([match], Scripted(slide))[0] for match in matches]
-    assert [meta.episodes for meta in together] == [meta.episodes for meta in alone]
-    assert len({meta.episodes[0].transcript for meta in alone}) == 3
+@pytest.mark.parametrize(("name", "paid"), [("Blackjack-v1", -1), (TAXI, -5), (CLIFF, -500)])
+def test_nonsense_pays_the_worst_that_moves_could_with_no_forfeit_set(name, paid):
+    assert once(Gymnasium(id=name, max_turns=5), lambda ask: "?").episodes[0].reward == paid
 
 
-def test_any_reply_is_a_move_or_an_invalid_one_in_textarena():
-    for reply in [*ODD_REPLIES, "[21]"]:
-        meta = once(TextArena(), lambda ask, reply=reply: reply)
-        assert meta.turns[-1].invalid
-        assert not meta.episodes[0].success
+def test_legal_moves_that_cost_pay_nothing_more_for_running_out():
+    assert once(Gymnasium(id=CLIFF, max_turns=5), lambda ask: "0").episodes[0].reward == -5
 
 
-def test_a_reply_that_breaks_a_textarena_game_loses_it_unless_it_was_listed(monkeypatch):
-    TextArena().prepare()
-    step = "textarena.envs.GuessTheNumber.env.GuessTheNumberEnv.step"
-    monkeypatch.setattr(step, Mock(side_effect=KeyError("odd")))
-    assert once(TextArena(), saying("[1]")).turns[0].invalid
-    assert "KeyError" in once(TextArena(actions=("[1]",)), saying("[1]"))
+def test_every_state_of_taxi_reads_differently():
+    taxi, texts = gymnasium.make(TAXI, render_mode="ansi").unwrapped, set()
+    states = [s for s in range(500) if len(set(list(taxi.decode(s))[2:])) == 2]
+    taxi.reset(seed=0)
+    for taxi.s in states:
+        texts.add(unpainted(taxi.render()))
+    assert len(texts) == len(states) == 400
+    assert "\x1b" not in "".join(texts)
 
 
-@pytest.mark.parametrize("seat", [0, 1])
-def test_textarena_against_a_scripted_opponent(seat):
-    env, opponent = TextArena(id="TicTacToe-v0", players=2), Opponent("first", Nth(0))
-    moves = [["[8]", "[7]", "[6]"], ["[4]", "[2]", "[6]"]][seat]
-    meta = once(env, saying("[9]", *moves), seat=seat, opponent=opponent)
-    assert [turn.invalid for turn in meta.turns] == [True, False, False, False]
-    assert (meta.episodes[0].reward, meta.episodes[0].success) == (1, True)
-    assert f"You are Player {1 - seat}" not in meta.episodes[0].transcript
-    assert opponent.player.end.text.endswith("You lost.")
+@pytest.mark.parametrize(
+    ("painted", "words"),
+    [
+        ("a\x1b[34;1mR\x1b[0m b", "a[bold blue: R] b"),
+        ("\x1b[43m\x1b[35mG\x1b[0m\x1b[0m", "[magenta on yellow: G]"),
+        ("\x1b[38;2;1;2;3mx\x1b[39my", "[#010203: x]y"),
+        ("\x1b[2J\x1b[92mx\ny", "[bright green: x]\n[bright green: y]"),
+    ],
+)
+def test_colours_become_words(painted, words):
+    assert unpainted(painted) == words
 
 
-def test_a_model_opponent_gets_its_own_messages():
-    agent = Scripted(last_move)
-    task = Task(TextArena(id="TicTacToe-v0", players=2), 0, opponent=Opponent("model", Reader()))
-    (meta,) = scheduler.play([Match(task, 0, plain(episodes=1), Transcripts())], agent)
-    assert meta.episodes[0].success
-    told = {(bool(ask.speaker), ask.prompt.present[:16]) for ask in agent.asked}
-    assert told == {(False, "You are Player 0"), (True, "You are Player 1")}
+def test_close_numbers_read_differently(closed, monkeypatch):
+    seen = {"far": numpy.float32([12345, 12346.5, 0.1]), "near": (0.12341, numpy.int64(2))}
+    monkeypatch.setattr(Echo, "reset", lambda *args, **kwargs: (seen, {}))
+    env = Gymnasium(id="Echo-v0", kwargs={"disable_env_checker": True})
+    (step,) = once(env, saying("hello")).episodes[0].steps
+    assert step.observation == "far: [12345, 12346.5, 0.1]\nnear: [0.12341, 2]"
 
 
-def test_textarena_stays_offline(monkeypatch):
-    download, judge = Mock(), Mock()
-    monkeypatch.setattr("nltk.download", download)
-    monkeypatch.setattr("nltk.data.path", [])
-    monkeypatch.setattr("textarena.agents.OpenRouterAgent", judge)
-    with pytest.raises(ConfigError, match=r"python -m nltk\.downloader words"):
-        TextArena(id="Hangman-v0").prepare()
-    with pytest.raises(ConfigError, match="judged by an online model"):
-        TextArena(id="TwentyQuestions-v0").prepare()
-    assert (download.call_count, judge.call_count) == (0, 0)
-
-
-def test_textarena_refuses():
-    with pytest.raises(ConfigError, match="did you mean 'TicTacToe-v0'"):
-        TextArena(id="TicTacTo-v0").prepare()
-    with pytest.raises(ConfigError, match=r"players=1: .* has to be 2"):
-        TextArena(id="TicTacToe-v0").prepare()
-    env = TextArena(id="ConnectFour-v0", players=2)
-    with pytest.raises(ConfigError, match="needs opponents"):
-        env.check([])
-    with pytest.raises(ConfigError, match="'search' cannot play"):
-        env.check([Opponent("search", MCTS())])
-    with pytest.raises(ConfigError, match="lists no moves"):
-        next(env.play(Task(env, 0, opponent=RANDOM, seat=1), Chance(0), Chance(0)))
+@pytest.mark.parametrize(
+    ("adapter", "fields"),
+    [
+        (Gymnasium, {"kwargs": {"desc": ["S" + "F" * 300, "G" * 301]}}),
+        (Gymnasium, {"kwargs": {"grid_size": 10**6}}),
+        (OpenSpiel, {"game": "battleship(board_width=5000)"}),
+        (OpenSpiel, {"game": "misere(game=mnk(m=65,n=3))"}),
+        (OpenSpiel, {"game": "oware(num_houses_per_player=100000000)"}),
+    ],
+)
+def test_a_huge_board_is_refused(adapter, fields):
+    with pytest.raises(ConfigError, match=r"a board may have at most \d+ rows and columns"):
+        adapter(**fields)

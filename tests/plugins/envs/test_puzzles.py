@@ -274,6 +274,7 @@ def test_blackjack_by_the_dealt_cards():
         assert seen[-1].reward == (theirs < ours <= 21) and f"({theirs})" in seen[-1].text
         ends.add("bust" if ours > 21 else (ours > theirs) - (ours < theirs))
         stood, invalid = (shown(env, [reply], start)[-1] for reply in ("stand", "hit 48"))
-        assert stood.text == invalid.text and invalid.invalid and not stood.invalid
+        assert stood.success == (blackjack.total(hand) > theirs) and not stood.invalid
+        assert (invalid.reward, invalid.invalid) == (0, True)
         assert shown(blackjack.Blackjack(max_turns=1), ["hit"], start)[-1].note == "lost"
     assert ends == {"bust", -1, 0, 1}

@@ -50,7 +50,7 @@ class Bandit(Environment):
         earned: dict[str, int] = {}
         text, paid = "Pull an arm.", 0
         for pull in range(self.pulls):
-            arm = yield Observation(text, self._names, f"pull {pull + 1}", float(paid))
+            arm = yield Observation(text, self._names, f"pull {pull + 1}", float(paid), forfeit=0.0)
             paid = int(uniform(draws, pull) < uniform(task.seed, "arm", arm))
             earned[arm] = earned.get(arm, 0) + paid
             text = _result(arm, paid)

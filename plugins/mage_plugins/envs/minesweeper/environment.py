@@ -119,7 +119,8 @@ class Minesweeper(Environment):
         board = self._opening(task, draws) if lamer else Board(*self._shape)
         reward, invalid = 0.0, False
         for _ in range(self._turns):
-            reply = yield Observation(self._drawn(board), self._legal(board), None, reward, invalid)
+            text, legal = self._drawn(board), self._legal(board)
+            reply = yield Observation(text, legal, None, reward, invalid, forfeit=0.0)
             verb, cell = self._read(reply)
             if not verb and not lamer:
                 return UNREADABLE

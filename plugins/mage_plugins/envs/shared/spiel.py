@@ -19,6 +19,7 @@ from mage_pl import (
     Task,
     require_positive,
 )
+from mage_plugins.envs.shared.boards import require_seats
 
 load_game = cache(pyspiel.load_game)
 
@@ -36,11 +37,7 @@ class SpielGame(Environment):
 
     def __post_init__(self) -> None:
         require_positive(self, "max_turns", "reward_scale")
-        players = load_game(self.game).num_players()
-        if not self.seats or sorted(self.seats) != [s for s in range(players) if s in self.seats]:
-            raise ConfigError(
-                f"seats must list one or more of {list(range(players))}, got {list(self.seats)}"
-            )
+        require_seats(self.seats, load_game(self.game).num_players())
 
     def check(self, opponents: Sequence[Opponent]) -> None:
         players = load_game(self.game).num_players()
@@ -53,23 +50,28 @@ class SpielGame(Environment):
     def play(self, task: Task, start: Chance, luck: Chance) -> Play:
         player = task.opponent.player if task.opponent else None
         state, paid = load_game(self.game).new_initial_state(), 0.0
-        while not state.is_terminal():
-            if state.is_chance_node():
-                action = start.choice(*zip(*state.chance_outcomes(), strict=True))
-            elif state.current_player() == task.seat:
-                seen = self._observe(state, task.seat)
-                if earned := state.player_return(task.seat) - paid:
-                    seen, paid = replace(seen, reward=earned), paid + earned
-                action = _move(state, seen, (yield seen))
-            elif player and player.reads:
-                seen = replace(self._observe(state, 1 - task.seat), for_opponent=True)
-                action = _move(state, seen, (yield seen) or luck.choice(seen.actions))
-            else:
-                assert player is not None
-                action = player.act(state, luck)
-                if action not in state.legal_actions():
-                    raise ValueError(f"the opponent made the illegal move {action!r}")
-            state.apply_action(action)
+        try:
+            while not state.is_terminal():
+                if state.is_chance_node():
+                    action = start.choice(*zip(*state.chance_outcomes(), strict=True))
+                elif state.current_player() == task.seat:
+                    seen = self._observe(state, task.seat)
+                    if earned := state.player_return(task.seat) - paid:
+                        seen, paid = replace(seen, reward=earned), paid + earned
+                    action = _move(state, seen, (yield seen))
+                elif player and player.reads:
+                    seen = replace(self._observe(state, 1 - task.seat), for_opponent=True)
+                    action = _move(state, seen, (yield seen) or luck.choice(seen.actions))
+                else:
+                    assert player is not None
+                    action = player.act(state, luck)
+                    if action not in state.legal_actions():
+                        raise ValueError(f"the opponent made the illegal move {action!r}")
+                state.apply_action(action)
+        except GeneratorExit:  # the agent ran out of turns, perhaps before the opponent's first
+            if player:
+                player.finish(state)
+            raise
         outcome = self._outcome(state, task.seat)
         if player:
             player.finish(state)
@@ -106,7 +108,8 @@ class _Person(Player):
         return _move(state, seen, self.ask(seen))
 
     def finish(self, state: pyspiel.State) -> None:
-        self.show(self.game._outcome(state, self.seat).text + "\n")
+        if state.is_terminal():
+            self.show(self.game._outcome(state, self.seat).text + "\n")
 
 
 def _move(state: pyspiel.State, seen: Observation, action: str) -> int:

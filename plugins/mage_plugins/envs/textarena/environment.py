@@ -1,6 +1,5 @@
 """TextArena's games for one or two players, played offline."""
 
-import logging
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -19,10 +18,11 @@ from mage_pl import (
     require_range,
 )
 from mage_pl.support import derive
+from mage_plugins.envs.shared.boards import require_seats, require_sides
 from mage_plugins.envs.textarena.game import Game
+from mage_plugins.players import RandomPlayer
 
-log = logging.getLogger(__name__)
-_MAX_ACTION_CHARACTERS = 4000
+_MAX_SIDE = 64
 _MAX_OPPONENT_MOVES = 10_000
 
 
@@ -69,14 +69,17 @@ class TextArena(Environment):
     def __post_init__(self) -> None:
         require_positive(self, "max_turns", "reward_scale")
         require_range(self, "players", low=1, high=2)
-        every = list(range(self.players))
-        self.seats = self.seats or tuple(every)
-        if sorted(self.seats) != [seat for seat in every if seat in self.seats]:
-            raise ConfigError(f"seats must list one or more of {every}, got {list(self.seats)}")
+        require_sides(self.id, self.kwargs, _MAX_SIDE)
+        self.seats = self.seats or tuple(range(self.players))
+        require_seats(self.seats, self.players)
 
     def prepare(self) -> None:
+        self._first_moves()
+
+    def _first_moves(self) -> tuple[str, ...]:
         try:
-            Game(self.id, self.kwargs, self.players, seed=0)
+            game = Game(self.id, self.kwargs, self.players, seed=0)
+            return self._observe(game, game.mover).actions
         except ConfigError:
             raise
         except Exception as error:  # its games refuse settings in every way
@@ -96,6 +99,8 @@ class TextArena(Environment):
         for opponent in opponents:
             if not _plays(opponent.player, self.id):
                 raise ConfigError(f"the opponent '{opponent.name}' cannot play {self.id}")
+            if self.players == 2 and type(opponent.player) is RandomPlayer:
+                Position("", self._first_moves()).legal_actions()  # refuses a game that lists none
 
     def rules(self, task: Task) -> str:
         """None: a game's prompt depends on its start, and so opens the first observation."""
@@ -104,20 +109,14 @@ class TextArena(Environment):
     def play(self, task: Task, start: Chance, luck: Chance) -> Play:
         game = Game(self.id, self.kwargs, self.players, start.seed())
         game.reseed(luck.seed())
-        forfeit, history = (0.0, -1.0)[self.players - 1], 0
+        history = 0
         over = yield from self._opponents_moves(game, task, luck)
         while not over:
             seen = self._observe(game, task.seat)
             history = derive(history, seen.text)
-            action = yield replace(seen, anchor=str(history), forfeit=forfeit)
+            action = yield replace(seen, anchor=str(history), forfeit=game.forfeit)
             history = derive(history, action)
-            try:
-                over = game.step(action if len(action) <= _MAX_ACTION_CHARACTERS else "")
-            except Exception as error:
-                if isinstance(error, ConfigError) or action in seen.actions:
-                    raise
-                log.warning("%s could not read a reply: %r", self.id, error)
-                return Outcome("That is no move. You lost.", forfeit, False, "lost", invalid=True)
+            over = game.step(action, listed=action in seen.actions)
             over = over or (yield from self._opponents_moves(game, task, luck))
         outcome = self._outcome(game, task.seat)
         if self.players == 1 or not task.opponent:
@@ -141,7 +140,8 @@ class TextArena(Environment):
                 move = move or luck.choice(seen.actions or ("",))
             else:
                 move = player.act(Position(seen.text, seen.actions), luck)
-            if game.step(move if isinstance(move, str) else seen.actions[move]):
+            move = move if isinstance(move, str) else seen.actions[move]
+            if game.step(move, listed=move in seen.actions or not player.reads):
                 return True
         raise RuntimeError(f"the opponent made {_MAX_OPPONENT_MOVES} moves in a row")
 
