@@ -1,6 +1,7 @@
 """Advantages, by comparison within a group."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from statistics import fmean
 from typing import Any, Literal
 
 from mage_pl import ConfigError, Group, MetaEpisode, Normalizer, require_range
+
+_STEP_JOINED = re.compile(r"(?<=snapshot|response)_\d+")
 
 
 @dataclass(kw_only=True)
@@ -66,9 +69,32 @@ class RLOO(Grouped):
     """Compares a meta-episode's score with the mean of the group's others."""
 
     def advantages(self, group: Group) -> list[list[float]]:
-        scores = [member.score for member in group.members]
-        scale = len(scores) / max(len(scores) - 1, 1)
-        return _for_every_turn(group, [scale * value for value in centred(scores, False)])
+        return _for_every_turn(group, _leads([member.score for member in group.members]))
+
+
+@dataclass(kw_only=True)
+class MRSearch(Grouped):
+    """Compares each episode's reward with the other members', and credits it to earlier ones too.
+
+    It reads rewards less penalties, and so the objective has no part in it.
+    """
+
+    gamma: float = 1.0  # for each episode that an advantage is carried back
+
+    def __post_init__(self) -> None:
+        require_range(self, "gamma", high=1)
+
+    def advantages(self, group: Group) -> list[list[float]]:
+        paid: dict[int, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+        for member, meta in enumerate(group.members):
+            for turn in meta.turns:
+                paid[turn.episode][member] += turn.reward - turn.penalty
+        carried, by_episode = [0.0] * len(group.members), {}
+        for episode in range(max(paid, default=0), -1, -1):
+            leads = dict(zip(paid[episode], _leads(list(paid[episode].values())), strict=True))
+            carried = [leads.get(n, 0.0) + self.gamma * later for n, later in enumerate(carried)]
+            by_episode[episode] = carried
+        return [[by_episode[t.episode][n] for t in m.turns] for n, m in enumerate(group.members)]
 
 
 @dataclass(kw_only=True)
@@ -109,8 +135,9 @@ class Running(Grouped):
         return _for_every_turn(group, [(s - moved) / (math.sqrt(variance) + 1e-6) for s in scores])
 
     def metrics(self) -> dict[str, float]:
+        """A population's newcomers would each add tags for good: the newest stands for its kind."""
         return {
-            f"{figure}/{name}": value
+            f"{figure}/{_STEP_JOINED.sub('', name)}": value
             for name, (_, mean, variance) in self._moments.items()
             for figure, value in (("mean", mean), ("std", math.sqrt(variance)))
         }
@@ -131,6 +158,12 @@ def centred(values: Sequence[float], divide_by_std: bool) -> list[float]:
         return deviations
     std = math.sqrt(math.fsum(value**2 for value in deviations) / (len(values) - 1))
     return [value / (std + 1e-6) for value in deviations]
+
+
+def _leads(values: Sequence[float]) -> list[float]:
+    """Each value less the mean of the others; 0 for one alone."""
+    scale = len(values) / max(len(values) - 1, 1)
+    return [scale * value for value in centred(values, False)] if values else []
 
 
 def _for_every_turn(group: Group, values: Sequence[float]) -> list[list[float]]:

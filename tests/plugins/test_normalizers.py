@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from mage_pl import ConfigError, Group, MetaEpisode, Normalizer, Opponent, Task, Turn, plugin
 from mage_pl.algorithm import credit
 from mage_pl.config import registry, schema
+from mage_plugins.normalizers import MRSearch
 
 
 def variants():
@@ -130,3 +131,33 @@ def test_running_forgets_by_its_decay_and_cannot_group_by_task():
     assert running.metrics() == {"mean/a": 2, "std/a": 2}
     with pytest.raises(ConfigError, match="cannot hold `task`"):
         plugin(Normalizer, "running", group_by=["task"])
+
+
+@pytest.mark.parametrize(
+    ("gamma", "rewards", "expected"),
+    [
+        (1, [[0, 1], [0, 0]], [[1, 1], [-1, -1]]),
+        (0.5, [[0, 1], [0, 0]], [[0.5, 1], [-0.5, -1]]),
+        (1, [[1], [0, 1], [0, 0, 1]], [[1], [0.5, 1], [-1.5, -1, 0]]),
+    ],
+)
+def test_mr_search_sums_the_leads_of_this_episode_and_later_ones(gamma, rewards, expected):
+    turns = [[Turn(n, "act", "", reward=paid) for n, paid in enumerate(row)] for row in rewards]
+    group = Group(None, [MetaEpisode(None, [], row) for row in turns])
+    assert MRSearch(gamma=gamma).advantages(group) == [pytest.approx(row) for row in expected]
+
+
+def test_mr_search_credits_a_reflection_as_the_episode_that_reads_it():
+    def member(first, second):
+        acts = Turn(0, "act", "", reward=first), Turn(1, "act", "", reward=second)
+        return MetaEpisode(None, [], [acts[0], Turn(1, "reflect", ""), acts[1]])
+
+    assert MRSearch().advantages(Group(None, [member(1, 1), member(0, 0)]))[0] == [2, 1, 1]
+
+
+def test_the_running_moments_of_a_leagues_snapshots_share_their_tags():
+    running = plugin(Normalizer, "running")
+    for step in (10, 20):
+        played = meta([(0, "a", step, 0)], opponent=Opponent(f"snapshot_{step}", None))
+        running.advantages(Group(None, [played]))
+    assert running.metrics() == {"mean/snapshot": 20, "std/snapshot": 0}

@@ -1,6 +1,7 @@
 """The living populations: what they do, and that a run keeps and plots their state."""
 
 import json
+import re
 from itertools import product
 from statistics import fmean
 
@@ -64,14 +65,15 @@ def test_a_league_is_bounded_and_loses_its_lowest_rated_snapshot():
     assert [older.player.weights, newer.player.weights] == [{"taken_at": 2}, {"taken_at": 4}]
     league.update([against(env, older, -1, -2), against(env, newer, 1, 2)])
     plotted = league.metrics()
-    assert plotted["rating/snapshot_2"] == 16 and plotted["rating/snapshot_4"] < 0
-    assert plotted["payoff/agent/snapshot_4"] == 1.5
-    assert plotted["share/snapshot_2"] > plotted["share/snapshot_4"]
-    assert plotted["share/snapshot_2"] + plotted["share/snapshot_4"] == pytest.approx(0.4)
+    assert plotted["rating/snapshot_age_2"] == 16 and plotted["rating/snapshot_age_1"] < 0
+    assert plotted["payoff/agent/snapshot_age_1"] == 1.5
+    assert plotted["share/snapshot_age_2"] > plotted["share/snapshot_age_1"]
+    assert plotted["share/snapshot_age_2"] + plotted["share/snapshot_age_1"] == pytest.approx(0.4)
     league.measure(ScriptedArena(env, step=6))
-    assert list(shares(league))[3:] == ["snapshot_2", "snapshot_6"]
-    assert "payoff/snapshot_6/snapshot_2" in league.metrics()
-    assert not any("snapshot_4" in tag for tag in league.metrics())
+    assert [member.name for member in league.members("train")[3:]] == ["snapshot_2", "snapshot_6"]
+    assert "payoff/snapshot_age_1/snapshot_age_2" in league.metrics()
+    assert [league.metrics()[f"joined/snapshot_age_{age}"] for age in (1, 2)] == [6, 2]
+    assert not any(re.search(r"snapshot_(\d|age_3)", tag) for tag in league.metrics())
     assert league.members("test") == opponents
 
 
@@ -102,8 +104,8 @@ def earned(arena, opponent):
 def test_the_exact_response_earns_the_known_best_in_both_seats(move, value):
     pool, arena, response = response_to(lambda ask: ask.legal[move] if ask.legal else "note")
     assert earned(arena, response) == pytest.approx([value, value])
-    assert pool.metrics()["agent_reward/response_1"] == pytest.approx(value)
-    assert pool.metrics()["share/response_1"] == pytest.approx(0.3)
+    assert pool.metrics()["agent_reward/response_age_1"] == pytest.approx(value)
+    assert pool.metrics()["share/response_age_1"] == pytest.approx(0.3)
 
 
 def test_no_table_does_better_than_the_exact_response_against_an_agent_that_adapts():
@@ -137,14 +139,14 @@ def test_the_weakest_opponent_becomes_a_mutant_of_the_strongest_and_responses_ar
     assert pool.state_dict()["lineages"][weak.name]["root"] == strong.name
     for step in (2, 3, 4):
         pool.measure(ScriptedArena(env, step=step, settings=plain(episodes=1)))
-    assert len(pool.members("train")) == 5 and "response_4" in shares(pool)
+    assert len(pool.members("train")) == 5 and pool.metrics()["joined/response_age_1"] == 4
     assert pool.members("test") == opponents
 
     other = Exploiter(opponents=[middle], every=1, candidates=2, games=2)  # as a stage may make it
     other.check(env)
     other.load_state_dict(pool.state_dict())
     other.measure(ScriptedArena(env, step=5, settings=plain(episodes=1)))
-    assert {middle.name, "response_5"} <= set(shares(other))
+    assert {middle.name, "response_5"} <= {member.name for member in other.members("train")}
 
 
 def test_populations_that_cannot_work_are_refused():
@@ -171,7 +173,7 @@ def test_an_exploiter_resumes_and_is_plotted(fit):
     assert sum(name.startswith("response_") for name in kept["lineages"]) == 2
     assert "response_2" in {line["opponent"] for line in read_rollouts("whole")}
     plotted = scalars("whole")
-    assert "population/agent_reward/response_2" in plotted
+    assert "population/agent_reward/response_age_1" in plotted
     assert sum(plotted[f"population/mutations/{o['name']}"][5] for o in PAPERS) > 0
 
 
@@ -187,7 +189,7 @@ def test_a_league_resumes_and_holds_frozen_copies_of_only_the_trained_weights(fi
     assert {"lora_" in name for name in newest} == {lora != "null"}
     late = {line["opponent"] for line in read_rollouts("whole") if line["step"] >= 2}
     assert late <= {"snapshot_2", "snapshot_4"}
-    tags = {"population/rating/agent", "population/payoff/snapshot_4/aggressive"}
+    tags = {"population/rating/agent", "population/payoff/snapshot_age_1/aggressive"}
     assert tags | {"reward_vs_snapshot_2/episode_3"} <= set(scalars("whole"))
 
 

@@ -18,7 +18,7 @@ from mage_pl import (
     require_range,
 )
 from mage_plugins.populations.pool import Pool, sharing
-from mage_plugins.populations.results import by_opponent, mean_reward, payoffs, track
+from mage_plugins.populations.results import by_age, by_opponent, mean_reward, payoffs, track
 
 _AGENT = "agent"
 _ELO_STEP, _ELO_SCALE = 32, 400
@@ -80,7 +80,7 @@ class League(Pool):
         ratings = {f"rating/{name}": rating for name, rating in self._ratings.items()}
         rows = self._payoffs.items()
         table = {f"payoff/{a}/{b}": value for a, row in rows for b, value in row.items()}
-        return super().metrics() | ratings | table
+        return by_age(super().metrics() | ratings | table, list(self._snapshots))
 
     def state_dict(self) -> dict[str, Any]:
         snapshots = {name: snapshot.weights for name, snapshot in self._snapshots.items()}

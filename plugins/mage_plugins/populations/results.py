@@ -43,3 +43,15 @@ def track(
 ) -> None:
     for name, metas in by_opponent(groups).items():
         blend(means, name, fmean(map(measure, metas)), rate)
+
+
+def by_age(figures: dict[str, float], joined: Sequence[str]) -> dict[str, float]:
+    """The figures, under tags that are used again: of the `joined`, the newest is KIND_age_1.
+
+    `joined/KIND_age_1` gives its step.
+    """
+    steps = {name: int(name.rpartition("_")[2]) for name in joined}
+    newest_first = enumerate(sorted(steps, key=steps.__getitem__, reverse=True), 1)
+    aged = {name: f"{name.rpartition('_')[0]}_age_{age}" for age, name in newest_first}
+    figures = figures | {f"joined/{name}": step for name, step in steps.items()}
+    return {"/".join(aged.get(p, p) for p in tag.split("/")): v for tag, v in figures.items()}
