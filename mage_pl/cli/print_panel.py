@@ -9,7 +9,7 @@ from rich.table import Table
 
 from mage_pl.files.printing import printable
 
-_CONTROLS = {"no_memory": "Memory blanked", "swapped": "Memory swapped"}
+_CONTROLS = {"no_memory": "No memory", "swapped": "Memory swapped"}
 
 
 def print_panel(name: str, panel: Mapping[str, Any]) -> None:
@@ -17,13 +17,16 @@ def print_panel(name: str, panel: Mapping[str, Any]) -> None:
     exact = panel["exact"]
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     how = "exact, so each 95% interval is a point" if exact else "with 95% intervals"
+    how += "" if exact else f" over {panel['units']} independent tasks"
     console.print(f"{printable(name)}: {panel['meta_episodes']} meta-episodes, {how}")
     last = len(panel["episodes"]) - 1
     console.print(_by_episode(panel, exact))
     for key, title in (("by_opponent", "Opponent"), ("by_environment", "Environment")):
         if len(panel.get(key, ())) > 1:
             console.print(_by_name(title, panel[key], exact))
-    facts = {}
+    facts = (
+        {"Last episode less the first": _figure(panel["gain_over_first"], exact)} if last else {}
+    )
     for control, title in _CONTROLS.items() if last else ():
         if gains := panel.get(f"gain_over_{control}"):
             facts[f"Last episode less {title.lower()}"] = _figure(gains[last], exact)
@@ -41,7 +44,11 @@ def print_panel(name: str, panel: Mapping[str, Any]) -> None:
     for fact, value in facts.items():
         console.print(f"{fact:<{max(map(len, facts)) + 2}}{value}")
     if panel["failed"]:
-        console.print(f"{panel['failed']} meta-episodes crashed or hung, and were left out.")
+        console.print(
+            f"{panel['failed']} meta-episodes crashed or hung, and count against the agent."
+        )
+    if last:
+        console.print(panel["verdict"])
     console.print()
 
 
@@ -56,11 +63,11 @@ def _by_episode(panel: Mapping[str, Any], exact: bool) -> Table:
 
 
 def _by_name(title: str, entries: Mapping[str, Any], exact: bool) -> Table:
-    table = _table(title, "First episode", "Last episode", "Memory blanked", "Last success")
+    table = _table(title, "First episode", "Last episode", "No memory", "Last success")
     for name, entry in entries.items():
         first, last = entry["episodes"][0], entry["episodes"][-1]
-        blanked = entry["no_memory"][-1]["reward"] if "no_memory" in entry else None
-        figures = first["reward"], last["reward"], blanked, last["success"]
+        forgetful = entry["no_memory"][-1]["reward"] if "no_memory" in entry else None
+        figures = first["reward"], last["reward"], forgetful, last["success"]
         table.add_row(printable(name), *(_figure(f, exact, "\n") if f else "" for f in figures))
     return table
 
@@ -73,6 +80,6 @@ def _table(*titles: str) -> Table:
 
 
 def _figure(figure: Mapping[str, Any], exact: bool, gap: str = " ") -> str:
-    point = exact or figure["low"] is None
-    interval = "" if point else f"{gap}[{figure['low']:.2f}, {figure['high']:.2f}]"
-    return f"{figure['mean']:.3f}{interval}"
+    mean, low, high = (figure[key] for key in ("mean", "low", "high"))
+    interval = "[no spread]" if None in (low, high) else f"[{low:.2f}, {high:.2f}]"
+    return f"{mean:.3f}" + ("" if exact else gap + interval)

@@ -12,10 +12,12 @@ from mage_pl.core.errors import ConfigError, RunError
 from mage_pl.core.plugins import Memory
 from mage_pl.core.settings import RolloutSettings
 from mage_pl.core.trajectory import MetaEpisode
+from mage_pl.evaluation.failures import Stakes
 from mage_pl.rollout.meta_episode import Match
 from mage_pl.rollout.model_opponents import ModelOpponent
 from mage_pl.rollout.scheduler import PlayAll, report_failures
 from mage_pl.rollout.tasks import Panel, parts
+from mage_pl.rollout.units import unit
 
 MAX_EXACT_BRANCHES = 100_000
 Control = Literal["no_memory", "swapped"]
@@ -23,17 +25,25 @@ Control = Literal["no_memory", "swapped"]
 
 @dataclass(frozen=True)
 class Played:
-    """Meta-episodes, each with its weight and its task's number; and how many failed."""
+    """Meta-episodes, each with its weight and its task's number; and those that failed."""
 
     metas: list[MetaEpisode] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)
-    failed: int = 0
+    failed: list[tuple[Task, float, int]] = field(default_factory=list)
 
     def add(self, meta: MetaEpisode, weight: float, number: int) -> None:
         self.metas.append(meta)
         self.weights.append(weight)
         self.numbers.append(number)
+
+    def with_failures(self, stakes: Stakes | None = None, *, won: bool = False) -> "Played":
+        """With a stand-in for each that failed."""
+        stakes = stakes or Stakes(self.metas)
+        whole = Played(list(self.metas), list(self.weights), list(self.numbers))
+        for task, weight, number in self.failed:
+            whole.add(stakes.stand_in(task, len(self.metas[0].episodes), won=won), weight, number)
+        return whole
 
     def by_task(self) -> dict[int, "Played"]:
         tasks: dict[int, Played] = {}
@@ -68,21 +78,26 @@ def play_panel(
         return play_every_branch(matches, panel.weights, play)
     results = play(matches)
     report_failures(results)
-    played = Played(failed=sum(isinstance(result, str) for result in results))
+    played = Played()
     for index, result in enumerate(results):
+        number = index // samples
         if isinstance(result, MetaEpisode):
-            played.add(result, 1.0, index // samples)
+            played.add(result, panel.weights[number], number)
+        else:
+            played.failed.append((panel.tasks[number], panel.weights[number], number))
     return played
 
 
 def donors(panel: Panel, task: Task) -> list[Task]:
-    """The same task against each other opponent; where there is none, another task."""
+    """The same task against each other opponent; where there is none, one of another unit."""
     own = next(p.opponents for p in parts(panel.env, panel.opponents) if p.name == task.part)
     for pool in (own, panel.others):
         if others := [o for o in pool if o.name != task.opponent_name and o.weight > 0]:
             return [replace(task, opponent=other) for other in others]
     size = task.env.size(task.split) or 1
-    return [replace(task, seed=derive(task.seed, "another"), index=(task.index + 1) % size)]
+    seed, same = derive(task.seed, "another"), unit(task, task.index)
+    later = (replace(task, seed=seed, index=(task.index + n) % size) for n in range(1, size + 1))
+    return [next((t for t in later if unit(t, t.index) != same), replace(task, seed=seed))]
 
 
 def exact_rewards(

@@ -1,6 +1,5 @@
 """Has a runner play a panel, and then its controls."""
 
-from dataclasses import replace
 from typing import Any, get_args
 
 from mage_pl.evaluation import evaluate, summary
@@ -18,8 +17,7 @@ def against_controls(runner: Runner, panel: Panel, played: Played) -> dict[str, 
     """The panel's entry in `test.json`."""
     remembers = (panel.episodes or runner.settings.episodes) > 1
     controls = {
-        name: play(runner, panel, name) if remembers else replace(played, failed=0)
-        for name in get_args(Control)
+        name: play(runner, panel, name) if remembers else played for name in get_args(Control)
     }
     entry = summary.summarize(panel, runner.settings, played, controls)
     if panel.env.value(panel.env.seats[0]) is not None:

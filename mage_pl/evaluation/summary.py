@@ -1,8 +1,8 @@
-"""A panel's entry in `test.json`: figures by episode, with intervals over tasks."""
+"""A panel's entry in `test.json`: figures by episode, with intervals over independent units."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
@@ -10,8 +10,10 @@ from typing import Any
 
 from mage_pl.core.settings import RolloutSettings
 from mage_pl.core.trajectory import MetaEpisode
-from mage_pl.evaluation import intervals
+from mage_pl.evaluation import intervals, verdict
 from mage_pl.evaluation.evaluate import Played, donors
+from mage_pl.evaluation.failures import Stakes
+from mage_pl.files.records import known_metrics
 from mage_pl.rollout.tasks import Panel
 
 _DIGITS = 9  # of exact figures, so that two that are equal also compare as equal
@@ -19,24 +21,35 @@ _LEAST_HEADROOM = 1e-6  # less is the rounding of two equal ceilings
 _MAX_STRATEGY_STATES = 24
 _TRANSCRIPTS = 24
 _Measure = Callable[[MetaEpisode], float | None]
+_ByTask = Mapping[int, Played]
+_Rule = Callable[[Sequence[float]], intervals.Interval]
 
 
 def summarize(
     panel: Panel, settings: RolloutSettings, played: Played, controls: Mapping[str, Played]
 ) -> dict[str, Any]:
-    runs = {name: run.by_task() for name, run in {"episodes": played, **controls}.items()}
-    view = partial(_View, panel, runs)
-    entry = {
+    """A control that is `played` itself stands for one that could not differ from it."""
+    runs = {"episodes": played, **controls}
+    stakes = Stakes(meta for run in runs.values() for meta in run.metas)
+    worst, best = (
+        {name: run.with_failures(stakes, won=won).by_task() for name, run in runs.items()}
+        for won in (False, True)
+    )
+    best |= {name: worst[name] for name, run in controls.items() if run is played}
+    view = partial(_View, panel, panel.units(), Counter(played.numbers), worst, best, stakes.span())
+    entry: dict[str, Any] = {
         "exact": panel.settings.exact,
-        "failed": sum(run.failed for run in (played, *controls.values())),
-        **view(list(runs["episodes"])).entry(),
+        "failed": len(played.failed)
+        + sum(len(c.failed) for c in controls.values() if c is not played),
+        "no_memory_prompt": "first_episode",
+        **view(range(len(panel.tasks))).entry(),
     }
+    entry |= verdict.judge(entry)
     if "swapped" in controls:
         task = panel.tasks[0]
         entry["swapped_with"] = "opponent" if donors(panel, task)[0].seed == task.seed else "task"
     splits: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for number in runs["episodes"]:
-        task = panel.tasks[number]
+    for number, task in enumerate(panel.tasks):
         if task.opponent:
             splits["by_opponent"][task.opponent_name].append(number)
         if task.part:
@@ -44,9 +57,10 @@ def summarize(
     for key, split in splits.items():
         entry[key] = {name: view(numbers).entry() for name, numbers in sorted(split.items())}
     episodes = len(entry["episodes"])
-    if ceilings := panel.env.ceilings(panel.opponents, episodes, settings.start == "same"):
+    ceilings = panel.env.ceilings(panel.opponents, episodes, settings.start == "same")
+    if ceilings and math.isfinite(ceilings.best - ceilings.no_memory):
         values = {**ceilings.others, "no_memory": ceilings.no_memory, "best": ceilings.best}
-        entry["ceilings"] = values = {name: round(v, _DIGITS) for name, v in values.items()}
+        entry["ceilings"] = values = {name: round(float(v), _DIGITS) for name, v in values.items()}
         headroom = values["best"] - values["no_memory"]
         gained = entry["episodes"][-1]["reward"]["mean"] - values["no_memory"]
         entry["headroom_closed"] = gained / headroom if headroom > _LEAST_HEADROOM else None
@@ -57,68 +71,86 @@ def summarize(
 
 @dataclass(frozen=True)
 class _View:
-    """Some of a panel's tasks. The samples of one task count as one unit."""
+    """Some of a panel's tasks. A task's samples are averaged, and then a unit's tasks.
+
+    Attributes:
+        finished: For each task, the meta-episodes that did not fail.
+        worst: By run, with those that failed as losses.
+        best: With them as wins. A gain takes these from those, so no failure adds to it.
+        span: Of the rewards that were seen.
+    """
 
     panel: Panel
-    runs: Mapping[str, Mapping[int, Played]]
+    units: Sequence[Hashable]
+    finished: Counter[int]
+    worst: Mapping[str, _ByTask]
+    best: Mapping[str, _ByTask]
+    span: float
     numbers: Sequence[int]
 
     def entry(self) -> dict[str, Any]:
-        own = list(self._tasks("episodes").values())
+        own = [self.worst["episodes"][number] for number in self.numbers]
         episodes = range(len(own[0].metas[0].episodes))
-        entry: dict[str, Any] = {"meta_episodes": sum(len(task.metas) for task in own)}
-        for run in filter(self._tasks, self.runs):
-            entry[run] = [self._row(run, n) for n in episodes]
+        entry: dict[str, Any] = {
+            "meta_episodes": sum(self.finished[number] for number in self.numbers),
+            "units": len({self.units[number] for number in self.numbers}),
+        }
+        for run, tasks in self.worst.items():
+            entry[run] = [self._row(tasks, n) for n in episodes]
             if run != "episodes":
-                entry[f"gain_over_{run}"] = [self._gain(run, n) for n in episodes]
+                entry[f"gain_over_{run}"] = [self._gain(n, run, n) for n in episodes]
+        if last := episodes[-1]:
+            entry["gain_over_first"] = self._gain(last, "episodes", 0)
         if strategy := _strategy(own):
             entry["strategy"] = strategy
         return entry
 
-    def _tasks(self, run: str) -> dict[int, Played]:
-        return {n: self.runs[run][n] for n in self.numbers if n in self.runs[run]}
+    def _row(self, run: _ByTask, n: int) -> dict[str, Any]:
+        def figure(measure: _Measure, rule: _Rule = intervals.of_mean) -> intervals.Interval:
+            return self._interval(self._means(run, measure), rule)
 
-    def _row(self, run: str, n: int) -> dict[str, Any]:
-        def figure(measure: _Measure, *, share: bool = False) -> intervals.Interval:
-            return self._interval(self._means(run, measure), share=share)
-
-        tasks = self._tasks(run)
-        so_far = figure(lambda meta: any(e.success for e in meta.episodes[: n + 1]), share=True)
+        tasks, share = {number: run[number] for number in self.numbers}, intervals.of_share
+        so_far = figure(lambda meta: any(e.success for e in meta.episodes[: n + 1]), share)
         row: dict[str, Any] = {
             "reward": figure(partial(_reward, n)),
-            "success": figure(lambda meta: meta.episodes[n].success, share=True),
+            "success": figure(lambda meta: meta.episodes[n].success, share),
             "pass_at_k": so_far["mean"],
             "pass_at_k_interval": so_far,
         }
-        names = {k for task in tasks.values() for m in task.metas for k in m.episodes[n].metrics}
-        if names:
+        if names := {
+            k for t in tasks.values() for m in t.metas for k in known_metrics(m.episodes[n])
+        }:
             row["metrics"] = {name: figure(partial(_metric, n, name)) for name in sorted(names)}
         if not self.panel.settings.exact and (samples := self.panel.settings.samples) > 1:
             wins = {i: [m.episodes[n].success for m in task.metas] for i, task in tasks.items()}
             sizes = sorted({samples, *(2**power for power in range(samples.bit_length()))})
-            passed = {k: {i: _pass_at(k, w) for i, w in wins.items() if len(w) >= k} for k in sizes}
-            row["pass_at"] = {str(k): self._interval(v, share=True) for k, v in passed.items() if v}
+            passed = {k: {i: _pass_at(k, won) for i, won in wins.items()} for k in sizes}
+            row["pass_at"] = {str(k): self._interval(v, share) for k, v in passed.items()}
         return row
 
-    def _gain(self, control: str, n: int) -> intervals.Interval:
+    def _gain(self, n: int, run: str, its_episode: int) -> intervals.Interval:
         """Paired by task."""
-        own, other = (self._means(run, partial(_reward, n)) for run in ("episodes", control))
-        return self._interval({number: own[number] - other[number] for number in other})
+        own = self._means(self.worst["episodes"], partial(_reward, n))
+        other = self._means(self.best[run], partial(_reward, its_episode))
+        gains = {number: own[number] - other[number] for number in own}
+        return self._interval(gains, partial(intervals.of_gain, span=self.span))
 
-    def _means(self, run: str, measure: _Measure) -> dict[int, float]:
+    def _means(self, run: _ByTask, measure: _Measure) -> dict[int, float]:
         means = {}
-        for number, task in self._tasks(run).items():
-            pairs = zip(map(measure, task.metas), task.weights, strict=True)
+        for number in self.numbers:
+            pairs = zip(map(measure, run[number].metas), run[number].weights, strict=True)
             if known := [(float(value), weight) for value, weight in pairs if value is not None]:
                 means[number] = fmean(*zip(*known, strict=True))
         return means
 
-    def _interval(self, means: Mapping[int, float], *, share: bool = False) -> intervals.Interval:
-        values = list(means.values())
+    def _interval(self, means: Mapping[int, float], rule: _Rule) -> intervals.Interval:
         if self.panel.settings.exact:
-            mean = fmean(values, [self.panel.weights[number] for number in means])
+            mean = fmean(means.values(), [self.panel.weights[number] for number in means])
             return dict.fromkeys(("mean", "low", "high"), round(mean, _DIGITS))
-        return intervals.of_share(values) if share else intervals.student(values)
+        by_unit = defaultdict(list)
+        for number, mean in means.items():
+            by_unit[self.units[number]].append(mean)
+        return rule([fmean(values) for values in by_unit.values()])
 
 
 def _reward(n: int, meta: MetaEpisode) -> float:
@@ -126,7 +158,7 @@ def _reward(n: int, meta: MetaEpisode) -> float:
 
 
 def _metric(n: int, name: str, meta: MetaEpisode) -> float | None:
-    return meta.episodes[n].metrics.get(name)
+    return known_metrics(meta.episodes[n]).get(name)
 
 
 def _pass_at(k: int, wins: Sequence[bool]) -> float:

@@ -1,13 +1,15 @@
 """Draws tasks: for a training step, and for the fixed panels."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from mage_pl.core.chance import Chance, derive
 from mage_pl.core.environment import Environment, Opponent, Part, Split, Task
 from mage_pl.core.errors import ConfigError
 from mage_pl.core.settings import PanelSettings
+from mage_pl.rollout.units import HasUnits, unit
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,7 @@ class Panel:
     """Tasks to evaluate on. An exact panel has one for each opponent and seat, with its weight.
 
     Attributes:
+        weights: The tasks of an independent unit share one.
         episodes: In place of training's number.
         others: Opponents for the swapped control, if the panel has only one.
     """
@@ -28,6 +31,9 @@ class Panel:
     episodes: int | None = None
     others: Sequence[Opponent] = ()
 
+    def units(self) -> list[Hashable]:
+        return [unit(task, number) for number, task in enumerate(self.tasks)]
+
 
 def parts(env: Environment, opponents: Sequence[Opponent]) -> list[Part]:
     """What tasks are drawn from: the parts of a mix that are not held out, or `env` alone."""
@@ -40,7 +46,9 @@ def prepare(env: Environment, opponents: Sequence[Opponent], split: Split) -> No
     for part in parts(env, opponents):
         part.env.prepare()
         if part.env.size(split) == 0:
-            raise ConfigError(f"{type(part.env).__name__} has no tasks in its {split} split")
+            cause = "; a file that is named for tests is never trained on, so add a training file"
+            message = f"{type(part.env).__name__} has no tasks in its {split} split"
+            raise ConfigError(message + cause * (split == "train"))
         for opponent in part.opponents:
             opponent.player.prepare()
 
@@ -63,22 +71,35 @@ def panel(
         tasks, weights = zip(*_every_task(env, opponents, split), strict=True)
         return Panel(settings, env, opponents, list(tasks), list(weights))
     drawn = _drawn_once(env, opponents, split, settings)
-    return Panel(settings, env, opponents, drawn, [1.0] * len(drawn))
+    return Panel(settings, env, opponents, drawn, _shares(drawn))
+
+
+def _shares(tasks: Sequence[Task]) -> list[float]:
+    """Each task's share of its unit."""
+    units = [unit(task, number) for number, task in enumerate(tasks)]
+    counts = Counter(units)
+    return [1 / counts[each] for each in units]
+
+
+def _listed(part: Part, split: Split, index: int) -> Task:
+    return Task(part.env, index, split, index=index, part=part.name)
 
 
 def _every_task(
     env: Environment, opponents: Sequence[Opponent], split: Split
 ) -> Iterator[tuple[Task, float]]:
     for part in parts(env, opponents):
-        size, seats = part.env.size(split) or 1, part.env.seats
+        listed = [_listed(part, split, index) for index in range(part.env.size(split) or 1)]
+        shares, seats = _shares(listed), part.env.seats
+        units = round(sum(shares))
         total = sum(opponent.weight for opponent in part.opponents)
         drawn: list[Opponent | None] = [o for o in part.opponents if o.weight > 0]
         for opponent in drawn or [None]:
             share = opponent.weight / total if opponent else 1.0
             for seat in seats:
-                for index in range(size):
-                    task = Task(part.env, index, split, opponent, seat, index, part=part.name)
-                    yield task, part.weight * share / (len(seats) * size)
+                for task, own in zip(listed, shares, strict=True):
+                    weight = part.weight * share * own / (len(seats) * units)
+                    yield replace(task, opponent=opponent, seat=seat), weight
 
 
 def _drawn_once(
@@ -92,7 +113,11 @@ def _drawn_once(
     if wanted is None:
         raise ConfigError("a panel's `tasks` can be null only where tasks are a fixed list")
     chance, shuffler = Chance(derive(settings.seed, split)), random.Random(settings.seed)
-    left = {name: shuffler.sample(range(n), min(n, wanted)) for name, n in listed.items()}
+    left = {
+        part.name: _indices(part, split, size, wanted, shuffler)
+        for part in parts(env, opponents)
+        if (size := sizes[part.name]) is not None
+    }
     tasks: list[Task] = []
     while len(tasks) < wanted:
         task = draw(env, opponents, split, chance)
@@ -101,3 +126,17 @@ def _drawn_once(
         elif left[task.part]:
             tasks.append(replace(task, index=left[task.part].pop()))
     return tasks
+
+
+def _indices(
+    part: Part, split: Split, size: int, wanted: int, shuffler: random.Random
+) -> list[int]:
+    """Units take turns, so that one with many tasks is no likelier to be met than one with few."""
+    if not isinstance(part.env, HasUnits):
+        return shuffler.sample(range(size), min(size, wanted))
+    turns: dict[int, tuple[int, float]] = {}
+    taken: Counter[Hashable] = Counter()
+    for index in shuffler.sample(range(size), size):
+        taken[own := unit(_listed(part, split, index), index)] += 1
+        turns[index] = taken[own], shuffler.random()
+    return sorted(turns, key=turns.__getitem__)[:wanted][::-1]

@@ -1,40 +1,80 @@
 """What is logged about a batch of meta-episodes."""
 
 import html
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from statistics import fmean
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
-from lightning import LightningModule
+from lightning import LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from torchmetrics import MeanMetric
 
 from mage_pl.algorithm.orchestrator import StepResult
+from mage_pl.core.plugins import Population
 from mage_pl.core.trajectory import MetaEpisode
 from mage_pl.evaluation.evaluate import Played
+from mage_pl.evaluation.failures import Stakes
+from mage_pl.files.printing import printable
+from mage_pl.files.records import known_metrics
 
 MONITOR = "val_reward/last_episode"
+_NUMBERED = re.compile(r"[-_ ]?\d+$")
 _TRANSCRIPT_EVERY = 5
 _MAX_TRANSCRIPT_CHARACTERS = 50_000
+_last_tags: WeakKeyDictionary[Trainer, set[str]] = WeakKeyDictionary()  # of its latest step
 
 
 def log(module: LightningModule, step: int, values: dict[str, float]) -> None:
     """Every figure is plotted at the number of steps that the weights behind it have had."""
-    module.log_dict({k: float(v) for k, v in {**values, "step": step}.items()}, batch_size=1)
+    module.log_dict({**_tagged(values), "step": float(step)}, batch_size=1)
 
 
-def log_step(module: LightningModule, step: int, result: StepResult) -> None:
-    log(module, step, _of_step(result))
+def log_step(module: Any, step: int, result: StepResult) -> None:
+    trainer, rollout = module.trainer, module.config.rollout
+    planned = 1 if rollout.total_turns else rollout.episodes
+    values = _tagged(_of_step(result, planned, _families(trainer.datamodule.population)))
+    for ended in _last_tags.get(trainer, set()) - values.keys():
+        trainer.callback_metrics.pop(ended, None)
+        trainer.logged_metrics.pop(ended, None)
+    _last_tags[trainer] = set(values)
+    every = trainer.log_every_n_steps
+    is_due = every and ((step + 1) % every == 0 or step + 1 == trainer.max_steps)
+    _publish(trainer, step, values, plot=is_due)
     if step % _TRANSCRIPT_EVERY == 0:
         first = next(group.members[0] for group in result.experience.played if group.members)
         _log_transcript(module, step, "transcript", first)
 
 
 def log_validation(module: LightningModule, step: int, played: Played) -> None:
-    values, last = of_panel("val", played), len(played.metas[0].episodes)
-    log(module, step, values | {MONITOR: values[f"val_reward/episode_{last}"]})
-    _log_transcript(module, step, "val_transcript", played.metas[0])
+    """`validate` has tags of its own: its panel may not be that of the run's curves."""
+    trainer, last = module.trainer, len(played.metas[0].episodes)
+    values, fitting = _tagged(of_panel("val", played)), trainer.state.fn == "fit"
+    values[MONITOR] = values[f"val_reward/episode_{last}"]
+    _publish(trainer, step, values, plot=fitting and not trainer.sanity_checking)
+    if not fitting:
+        log(module, step, {tag.replace("val", "validate", 1): v for tag, v in values.items()})
+    _log_transcript(
+        module, step, "val_transcript" if fitting else "validate_transcript", played.metas[0]
+    )
+
+
+def _tagged(values: dict[str, float]) -> dict[str, float]:
+    return {printable(tag): float(value) for tag, value in values.items()}
+
+
+def _publish(trainer: Trainer, step: int, values: dict[str, float], *, plot: bool) -> None:
+    """What `LightningModule.log` would do, without its 3 ms for each figure."""
+    tensors = dict(zip(values, torch.tensor(list(values.values())), strict=True))
+    trainer.callback_metrics.update(tensors)
+    if plot:
+        trainer.logged_metrics.update(tensors)
+        for logger in trainer.loggers:
+            logger.log_metrics(values, step)
+            logger.save()
 
 
 def log_warm_start(module: LightningModule, losses: Iterable[float], steps: int) -> None:
@@ -51,32 +91,51 @@ def _log_transcript(module: LightningModule, step: int, tag: str, meta: MetaEpis
             logger.experiment.add_text(tag, transcript(meta), step)
 
 
-def _outcomes(metas: Sequence[MetaEpisode], weights: Sequence[float]) -> dict[str, float]:
-    """Reward, success and pass@k by episode, in all, and by opponent and environment."""
-    samples: dict[str, list[tuple[float, ...]]] = defaultdict(list)
-    longest = max(len(meta.episodes) for meta in metas)
+def _outcomes(
+    metas: Sequence[MetaEpisode],
+    weights: Sequence[float],
+    planned: int = 1,
+    families: Collection[str] = (),
+) -> dict[str, float]:
+    """Reward, success and pass@k by episode, in all, and by opponent and environment.
+
+    A meta-episode that ended early repeats its last episode: every mean is over all of them.
+    A metric that is named like a tag, as `rewards/exact` is, also gives that tag.
+    """
+    samples: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    own: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    longest = max(planned, *(len(meta.episodes) for meta in metas))
     for meta, weight in zip(metas, weights, strict=True):
         passed, task, views = False, meta.task, [""]
-        views += [f"_vs_{task.opponent_name}"] if task.opponent else []
+        if task.opponent:
+            family = _NUMBERED.sub("", task.opponent_name)
+            views.append(f"_vs_{family if family in families else task.opponent_name}")
         views += [f"_in_{task.part}"] if task.part else []
         for n in range(longest):
-            # After a win ended the meta-episode, an episode counts toward pass@k alone.
-            reward = success = torch.nan
-            if n < len(meta.episodes):
-                reward = meta.episodes[n].reward / meta.task.env.reward_scale
-                success = meta.episodes[n].success
-                passed = passed or bool(success)
-            for view in views:
-                samples[f"{view}/episode_{n + 1}"].append((reward, success, passed, weight))
+            episode = meta.episodes[min(n, len(meta.episodes) - 1)]
+            passed, reward = passed or episode.success, episode.reward / task.env.reward_scale
+            usual = {"reward": reward, "success": episode.success, "pass_at_k": passed}
+            tagged = {name + view: value for name, value in usual.items() for view in views}
+            for name, value in known_metrics(episode).items():
+                tagged[f"metrics/{name}"] = value
+                if "/" in name and n < len(meta.episodes):
+                    own[name].append((value, weight))
+            for tag, value in tagged.items():
+                samples[f"{tag}/episode_{n + 1}"].append((value, weight))
     values, mean = {}, MeanMetric(nan_strategy="ignore", sync_on_compute=False)
-    for key, rows in sorted(samples.items()):
-        *columns, weighed = torch.tensor(rows, dtype=torch.float32).T
-        for name, column in zip(("reward", "success", "pass_at_k"), columns, strict=True):
-            if not column.isnan().all():
-                mean.reset()
-                mean.update(column, weighed)
-                values[name + key] = mean.compute().item()
+    for tag, rows in sorted((own | samples).items()):
+        mean.reset()
+        mean.update(*torch.tensor(rows, dtype=torch.float32).T)
+        values[tag] = mean.compute().item()
     return values
+
+
+def _families(population: Population | None) -> set[str]:
+    """Of the opponents that a population makes as it goes. Their numbers would be ever new tags."""
+    if population is None:
+        return set()
+    trained, fixed = ({o.name for o in population.members(s)} for s in ("train", "validation"))
+    return {_NUMBERED.sub("", name) for name in trained - fixed} - {""}
 
 
 def _replies(metas: Sequence[MetaEpisode]) -> dict[str, float]:
@@ -91,19 +150,22 @@ def _replies(metas: Sequence[MetaEpisode]) -> dict[str, float]:
 
 
 def of_panel(stage: str, played: Played) -> dict[str, float]:
-    values = _outcomes(played.metas, played.weights) | _replies(played.metas)
-    values["groups/failed_members"] = played.failed
+    counted = played.with_failures()
+    values = _outcomes(counted.metas, counted.weights) | _replies(played.metas)
+    values["groups/failed_members"] = len(played.failed)
     return {f"{stage}_{name}": value for name, value in values.items()}
 
 
-def _of_step(result: StepResult) -> dict[str, float]:
+def _of_step(result: StepResult, planned: int, families: Collection[str]) -> dict[str, float]:
     groups, seconds = result.experience.played, result.seconds
     metas = [meta for group in groups for meta in group.members]
+    stakes = Stakes(metas)
+    counted = metas + [stakes.stand_in(group.task, 1) for group in groups for _ in group.failures]
     replies = [turn.reply for meta in metas for turn in meta.turns]
     sampled = sum(len(reply.ids) for reply in replies)
     asked = sampled + sum(len(reply.prompt_ids) for reply in replies)
     return {
-        **_outcomes(metas, [1.0] * len(metas)),
+        **_outcomes(counted, [1.0] * len(counted), planned, families),
         **_replies(metas),
         **result.figures,
         "groups/played": len(groups),
@@ -124,5 +186,5 @@ def transcript(meta: MetaEpisode) -> str:
             f"--- episode {turn.episode + 1}, {turn.kind}: reward {turn.reward:g}, "
             f"advantage {turn.advantage:.3g}\n{turn.reply.prompt}\n>>> {turn.reply.text}"
         )
-    text = html.escape("\n\n".join(parts)[:_MAX_TRANSCRIPT_CHARACTERS])
+    text = html.escape(printable("\n\n".join(parts)[:_MAX_TRANSCRIPT_CHARACTERS]))
     return f"<pre>{text}</pre>"

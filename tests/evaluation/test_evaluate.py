@@ -113,7 +113,8 @@ def test_differences_are_paired_by_task_seed_and_luck():
     last = result["episodes"][-1]["reward"]
     assert last["high"] - last["low"] > 2
     for control in CONTROLS:  # it reads no memory, so every pair is equal
-        assert result[f"gain_over_{control}"] == [{"mean": 0, "low": 0, "high": 0}] * 3
+        assert [gain["mean"] for gain in result[f"gain_over_{control}"]] == [0] * 3
+    assert not result["adapted"]
 
 
 def test_intervals_cover_the_true_value_95_times_in_100():
@@ -211,10 +212,11 @@ def test_a_fixed_list_gives_each_task_once_and_a_seed_fixes_the_panel():
     assert indices(tasks=5) == indices(tasks=5) != indices(tasks=5, seed=1)
 
 
-def test_failures_are_counted_and_never_scored():
+def test_failures_are_counted_and_scored_as_losses():
     result = measure(Flaky(share=0.1), [], first_move, plain(), ["no_memory"], tasks=50)
     assert result["meta_episodes"] < 50
     assert result["failed"] == 2 * (50 - result["meta_episodes"])  # the control meets the same luck
-    assert means(result["episodes"]) == [1, 1, 1]
+    assert means(result["episodes"], "success") == [result["meta_episodes"] / 50] * 3
     swapped = measure(Flaky(share=0.1), [], first_move, plain(), tasks=50)  # a donor may fail too
-    assert swapped["failed"] > result["failed"] and means(swapped["swapped"]) == [1, 1, 1]
+    assert swapped["failed"] > result["failed"]
+    assert swapped["gain_over_swapped"][-1]["mean"] <= 0 < swapped["swapped"][-1]["reward"]["mean"]
