@@ -11,4 +11,5 @@ overrides:
 reach: 0.3767
 columns:
   Last hand: in_domain.episodes.-1.reward
-  Blanked: in_domain.no_memory.-1.reward
+  No memory: in_domain.no_memory.-1.reward
+  Adapted: in_domain.adapted

@@ -60,7 +60,8 @@ overrides:
 reach: 0.3767  # 80% of the way from the best with no memory, 0.0833, to the ceiling, 0.45
 columns:
   Last hand: in_domain.episodes.-1.reward
-  Blanked: in_domain.no_memory.-1.reward
+  No memory: in_domain.no_memory.-1.reward
+  Adapted: in_domain.adapted
 plots:
   Methods: [MAGE, LaMer, ORBIT, GiGPO, GRPO]
   Objective and opponents: [MAGE, single episode, final episode, fixed opponent, skewed pool, mixed groups]

@@ -4,6 +4,7 @@ arms:
 columns:
   First episode: in_domain.episodes.0.reward
   Last episode: in_domain.episodes.-1.reward
-  Blanked: in_domain.no_memory.-1.reward
-  Gain over blanked: in_domain.gain_over_no_memory.-1
+  Gain over the first: in_domain.gain_over_first
+  Gain over no memory: in_domain.gain_over_no_memory.-1
   Gain over swapped: in_domain.gain_over_swapped.-1
+  Adapted: in_domain.adapted

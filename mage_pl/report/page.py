@@ -14,7 +14,7 @@ from markupsafe import Markup
 from mage_pl.core.errors import ConfigError
 from mage_pl.files.atomic import replacing
 from mage_pl.files.printing import printable
-from mage_pl.report import plots, tables, transcripts
+from mage_pl.report import findings, plots, tables, transcripts
 from mage_pl.report.runs import Arm, panel_names, read_arms
 
 
@@ -40,7 +40,8 @@ def _page(arms: Sequence[Arm]) -> str:
     )
     panels = [_panel(arms, name) for name in panel_names(arms)]
     validated = [tables.heat_map(a.name, tables.last_validation(a), "by_opponent") for a in arms]
-    curved = any(map(plots.has_curves, arms))
+    curved = plots.has_curves(arms, "val_reward/last_episode", "reward/episode_1")
+    vital = plots.has_curves(arms, *plots.HEALTH.values())
     jinja = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return jinja.from_string(template).render(
         style=Markup(style),
@@ -48,9 +49,10 @@ def _page(arms: Sequence[Arm]) -> str:
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         arms=arms,
         settings=tables.settings(arms),
-        untested=[run.folder.name for arm in arms for run in arm.runs if not run.results["panels"]],
+        untested=[a.label(run) for a in arms for run in a.runs if not run.results["panels"]],
         panels=panels,
         learning=Markup(plots.inline(partial(plots.learning, arms))) if curved else None,
+        health=Markup(plots.inline(partial(plots.health, arms))) if vital else None,
         validated=[] if any(p["opponents"] for p in panels) else list(filter(None, validated)),
         sources=transcripts.sources(arms),
         shade=tables.shade,
@@ -70,6 +72,8 @@ def _panel(arms: Sequence[Arm], name: str) -> dict[str, Any]:
         "failed": sum(entry.get("failed", 0) for entry in entries),
         "seeds": len(entries) > len(tested),
         "plot": Markup(plots.inline(partial(plots.by_episode, tested, name))),
+        "verdicts": {arm.name: findings.verdict(arm, name) for arm in tested},
+        "differences": findings.differences(tested, name),
         "facts": tables.facts(tested, name),
         "opponents": for_each_arm(tables.heat_map, "by_opponent"),
         "environments": for_each_arm(tables.heat_map, "by_environment"),

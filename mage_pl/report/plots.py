@@ -13,13 +13,14 @@ from matplotlib.ticker import MaxNLocator
 
 from mage_pl.files.printing import printable
 from mage_pl.report.curves import plot_band
-from mage_pl.report.runs import Arm, Entry, Figure, dig, rewards
+from mage_pl.report.runs import Arm, Entry, Figure, rewards
 
 COLOURS = ("#1f6feb", "#d9730d", "#1a8754", "#c2366b", "#7b4fd0", "#0e8f9e", "#8a6d1a", "#59636e")
 _INK, _FAINT = "#1f2328", "#d8dee4"
 _LINES = {
     "episodes": ("With memory", COLOURS[0], "o", "-"),
-    "no_memory": ("Memory blanked", "#6e7781", "s", "--"),
+    "no_memory": ("No memory", "#6e7781", "s", "--"),
+    "blanked": ("Empty notes (an earlier control)", COLOURS[4], "x", ":"),
     "swapped": ("Memory swapped", COLOURS[1], "^", "--"),
 }
 _CEILINGS = {
@@ -46,6 +47,12 @@ _STYLE: Any = {
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
 }
+HEALTH = {
+    "Entropy": "update/entropy",
+    "KL from the start": "update/kl",
+    "Share of replies invalid": "replies/invalid",
+    "Tokens in a reply": "replies/tokens",
+}
 _ACROSS = 3
 _MAX_LABEL = 36
 
@@ -71,8 +78,7 @@ def by_episode(arms: Sequence[Arm], panel: str) -> Canvas:
     arms = [arm for arm in arms if arm.entries(panel)]
     across, down = min(len(arms), _ACROSS), math.ceil(len(arms) / _ACROSS)
     canvas = Canvas(figsize=(7.4 if across == 1 else 10.4, 0.6 + 2.9 * down))
-    envs = {dig(arm.runs[0].tree, "data", "env", "name") for arm in arms}
-    grid = canvas.subplots(down, across, sharey=len(envs) == 1, squeeze=False)
+    grid = canvas.subplots(down, across, sharey=len({arm.env for arm in arms}) == 1, squeeze=False)
     legend: dict[str, Any] = {}
     for axes, arm in zip(grid.flat, arms, strict=False):
         entries = arm.entries(panel)
@@ -84,36 +90,48 @@ def by_episode(arms: Sequence[Arm], panel: str) -> Canvas:
     for axes in grid[:, 0]:
         axes.set_ylabel("Reward")
     place: Any = "outside lower center" if across > 1 else "outside right center"
-    canvas.legend(legend.values(), legend, loc=place, ncols=len(legend) if across > 1 else 1)
+    canvas.legend(
+        legend.values(), legend, loc=place, ncols=min(len(legend), 5) if across > 1 else 1
+    )
     return canvas
 
 
 def learning(arms: Sequence[Arm]) -> Canvas:
-    plots: dict[str, Callable[[Arm], str]] = {
-        "Validation, last episode": lambda arm: "val_reward/last_episode",
-        "Training, first episode": lambda arm: "reward/episode_1",
-        "Training, last episode": _last_training_tag,
+    tags = {
+        "Validation, last episode": ["val_reward/last_episode"] * len(arms),
+        "Training, first episode": ["reward/episode_1"] * len(arms),
+        "Training, last episode": list(map(_last_training_tag, arms)),
     }
-    plots = {t: tag for t, tag in plots.items() if any(arm.curves(tag(arm)) for arm in arms)}
+    return _by_step(arms, tags, "Reward")
+
+
+def health(arms: Sequence[Arm]) -> Canvas:
+    return _by_step(arms, {title: [tag] * len(arms) for title, tag in HEALTH.items()})
+
+
+def has_curves(arms: Sequence[Arm], *tags: str) -> bool:
+    return any(arm.curves(tag) for arm in arms for tag in tags)
+
+
+def _by_step(arms: Sequence[Arm], tags: dict[str, list[str]], unit: str = "") -> Canvas:
+    """A plot for each title, of each arm's own tag. With a `unit` they share a scale."""
+    plots = {title: list(map(Arm.curves, arms, own)) for title, own in tags.items()}
+    plots = {title: curves for title, curves in plots.items() if any(curves)}
     canvas = Canvas(figsize=(10.4, 3.2 + 0.22 * math.ceil(len(arms) / _ACROSS)))
-    (row,) = canvas.subplots(1, len(plots), sharex=True, sharey=True, squeeze=False)
+    (row,) = canvas.subplots(1, len(plots), sharex=True, sharey=bool(unit), squeeze=False)
     lines = {}
-    for axes, (title, tag) in zip(row, plots.items(), strict=True):
-        for number, arm in enumerate(arms):
-            if curves := arm.curves(tag(arm)):
+    for axes, (title, by_arm) in zip(row, plots.items(), strict=True):
+        for number, (arm, curves) in enumerate(zip(arms, by_arm, strict=True)):
+            if curves:
                 dashes = ("-", "--", ":")[number // len(COLOURS) % 3]
                 lines[arm.name] = plot_band(axes, curves, color=colour(number), linestyle=dashes)
         axes.set(title=title, xlabel="Step")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    row[0].set_ylabel("Reward")
+    row[0].set_ylabel(unit)
     # A leading space, or a name that starts with _ would be left out.
     names = [f" {_label(name)}" for name in lines]
     canvas.legend(lines.values(), names, loc="outside lower center", ncols=_ACROSS)
     return canvas
-
-
-def has_curves(arm: Arm) -> bool:
-    return bool(arm.curves("val_reward/last_episode") or arm.curves("reward/episode_1"))
 
 
 def colour(number: int) -> str:
@@ -143,7 +161,7 @@ def _rewards(axes: Any, entries: Sequence[Entry]) -> dict[str, Any]:
 
 def _last_training_tag(arm: Arm) -> str:
     """The last episode that the config plans; `total_turns` may fit in more."""
-    planned = dig(arm.runs[0].tree, "model", "rollout", "episodes") or math.inf
+    planned = arm.runs[0].setting("model.rollout.episodes") or math.inf
     number = 1
     while number < planned and arm.curves(f"reward/episode_{number + 1}"):
         number += 1

@@ -18,6 +18,7 @@ from mage_pl.core.errors import ConfigError
 from mage_pl.files import documents, migrations
 from mage_pl.files.text import read_text
 from mage_pl.report.curves import Curve, read_curves
+from mage_pl.report.folders import runs_in
 
 Entry = dict[str, Any]  # a panel of `test.json`, or its part for one opponent
 _SEEDS = "seed_everything", "model.policy.scratch.seed"
@@ -36,6 +37,13 @@ class Run:
         if not path.is_file():
             return {}
         return layers.stack([sections.defaults(), layers.settings(documents.read(path), path)])
+
+    def setting(self, key: str) -> Any:
+        return dig(self.tree, *key.split("."))
+
+    @property
+    def seeds(self) -> tuple[str, ...]:
+        return tuple(str(self.setting(key)) for key in _SEEDS)
 
     @cached_property
     def results(self) -> dict[str, Any]:
@@ -71,7 +79,7 @@ class Figure:
         """From the entries that hold, under `keys`, a number or a mean with its bounds."""
         found = [value for entry in entries if (value := dig(entry, *keys)) is not None]
         found = [f if isinstance(f, dict) else {"mean": f} for f in found]
-        if not (means := [float(figure["mean"]) for figure in found]):
+        if not (means := [float(f["mean"]) for f in found if f["mean"] is not None]):
             return None
         if len(found) == 1 and found[0].get("low") is not None:
             return cls(means[0], found[0]["low"], found[0]["high"])
@@ -82,6 +90,13 @@ class Figure:
 class Arm:
     runs: list[Run]
     name: str = ""
+
+    @property
+    def env(self) -> str:
+        return str(self.runs[0].setting("data.env.name"))
+
+    def label(self, run: Run) -> str:
+        return self.name if len(self.runs) == 1 else f"{self.name}, {run.folder.name}"
 
     def entries(self, panel: str) -> list[Entry]:
         return [run.results["panels"][panel] for run in self.runs if panel in run.results["panels"]]
@@ -98,7 +113,7 @@ def dig(value: Any, *keys: str | int) -> Any:
 
 def read_arms(folders: Sequence[Path]) -> list[Arm]:
     arms: list[Arm] = []
-    for run in map(_run, dict.fromkeys(folder.resolve() for folder in folders)):
+    for run in map(Run, dict.fromkeys(run for folder in folders for run in runs_in(folder))):
         known = (arm for arm in arms if run.tree and arm.runs[0].tree)
         if arm := next((arm for arm in known if not differing_keys([arm.runs[0], run])), None):
             arm.runs.append(run)
@@ -144,17 +159,6 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ConfigError(f"{path} is damaged: {type(error).__name__}: {error}") from error
-
-
-def _run(folder: Path) -> Run:
-    if not folder.is_dir():
-        raise ConfigError(f"{folder} is not a folder")
-    run = Run(folder)
-    marks = ("events.out.tfevents.*", "tensorboard", "lightning_logs")
-    logged = any(any(folder.glob(mark)) for mark in marks)
-    if not any((run.tree, run.results["panels"], run.rollouts, logged)):
-        raise ConfigError(f"{folder} holds no run: no config.yaml, test.json, events or rollouts")
-    return run
 
 
 def _stem(arm: Arm) -> str:

@@ -9,16 +9,18 @@ from statistics import fmean
 from typing import Any
 
 from mage_pl.report.plots import colour
-from mage_pl.report.runs import Arm, Entry, Figure, differing_keys, dig, rewards
+from mage_pl.report.runs import Arm, Entry, Figure, differing_keys, rewards
 
 _MAX_VALUE = 80
 _MAX_STRATEGY_OPPONENTS = 4
 _FACTS: dict[str, tuple[str | int, ...]] = {
     "Reward, first episode": ("episodes", 0, "reward"),
     "Reward, last episode": ("episodes", -1, "reward"),
-    "\u2026 with memory blanked": ("no_memory", -1, "reward"),
+    "\u2026 with no memory": ("no_memory", -1, "reward"),
     "\u2026 with memory swapped": ("swapped", -1, "reward"),
-    "Gain over blanked, paired": ("gain_over_no_memory", -1),
+    "\u2026 with empty notes (an earlier control)": ("blanked", -1, "reward"),
+    "Gain over the first episode, paired": ("gain_over_first",),
+    "Gain over no memory, paired": ("gain_over_no_memory", -1),
     "Gain over swapped, paired": ("gain_over_swapped", -1),
     "Best with no memory": ("ceilings", "no_memory"),
     "Ceiling": ("ceilings", "best"),
@@ -66,10 +68,10 @@ def heat_map(title: str, entries: Sequence[Entry], key: str) -> Table | None:
     rows = {name: [f.mean for f in rewards(part)] for name, part in parts.items()}
     columns = [f"Episode {n + 1}" for n in range(min(map(len, rows.values())))]
     rows = {name: row[: len(columns)] for name, row in rows.items()}
-    blanked = {name: rewards(part, "no_memory") for name, part in parts.items()}
-    if all(blanked.values()):
-        columns.append("Last, blanked")
-        rows = {name: [*row, blanked[name][-1].mean] for name, row in rows.items()}
+    forgetful = {name: rewards(part, "no_memory") for name, part in parts.items()}
+    if all(forgetful.values()):
+        columns.append("Last, no memory")
+        rows = {name: [*row, forgetful[name][-1].mean] for name, row in rows.items()}
     return Table(title, columns, rows)
 
 
@@ -137,6 +139,6 @@ def _each(values: Any) -> str:
 
 
 def _setting(arm: Arm, key: str) -> str:
-    value = dig(arm.runs[0].tree, *key.split("."))
+    value = arm.runs[0].setting(key)
     text = value or "" if isinstance(value, str | None) else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _MAX_VALUE else f"{text[:_MAX_VALUE]}\u2026"

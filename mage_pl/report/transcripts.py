@@ -26,7 +26,7 @@ def sources(arms: Sequence[Arm]) -> list[_Shown]:
 
 
 def _of_run(arm: Arm, run: Run) -> Iterator[tuple[str, list[_Shown]]]:
-    name = arm.name if len(arm.runs) == 1 else f"{arm.name}, {run.folder.name}"
+    name = arm.label(run)
     with reading(run.folder / "test.json"):
         for panel, entry in run.results["panels"].items():
             if metas := entry.get("transcripts"):

@@ -1,6 +1,7 @@
 """`mage report`, and its page in a browser."""
 
 import json
+import math
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -10,10 +11,11 @@ import yaml
 from helpers import ROOT
 from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
+from scipy.stats import ttest_ind
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from mage_pl.report import transcripts
+from mage_pl.report import findings, plots, tables, transcripts
 from mage_pl.report.curves import plot_band, read_curves
 from mage_pl.report.runs import read_arms
 
@@ -98,10 +100,65 @@ def test_every_stored_sample_appears(mage):
         assert f"{sample.name}: training, step" in page
 
 
+def retested(folder, seed, reward, **normalizer):
+    """With today's control, which earns 0.777."""
+
+    def change(results):
+        panel = results["panels"]["in_domain"]
+        panel |= {"no_memory_prompt": "first_episode", "adapted": reward > 1, "verdict": "So."}
+        for own, control in zip(panel["episodes"], panel["no_memory"], strict=True):
+            own["reward"] = {"mean": reward, "low": reward - 0.3, "high": reward + 0.4}
+            control["reward"]["mean"] = 0.777
+
+    edit(copy_run(folder, seed, **normalizer) / "test.json", change)
+
+
+def test_the_earlier_control_is_neither_taken_for_todays_nor_averaged_with_it(mage):
+    copy_run("runs/0")
+    mage("report", "runs")
+    page = Path("report.html").read_text()
+    assert "with no memory</th>" not in page.replace("Best with no memory", "")
+    assert "Gain over no memory" not in page and "One run was tested against an earlier" in page
+    retested("runs/1", 1, 2)
+    (arm,) = read_arms([Path("runs")])
+    facts = tables.facts([arm], "in_domain").rows
+    assert facts["\u2026 with no memory"][0].mean == 0.777
+    assert facts["\u2026 with empty notes (an earlier control)"][0].mean < 0.5
+
+
+def test_a_folder_gives_the_runs_below_it_and_how_their_arms_differ(mage):
+    for seed, reward in enumerate((1, 2, 3)):
+        retested(f"all/base/{seed}", seed, reward)
+        retested(f"all/deeper/heavy/{seed}", seed, 2 * reward + 1, step_weight=2)
+    shutil.copytree("all/base/0", "all/base/00")  # a copy is no further seed
+    Path("all/loop").symlink_to(".")
+    Path("all/data").mkdir()
+    Path("all/data/test.json").write_text('[{"problem": "1 + 1"}]')
+    Path("all/data/config.yaml").write_text("of: another program")
+    tags = "update/entropy", "update/kl", "replies/invalid", "replies/tokens"
+    write_events("all/base/1/tensorboard/events.out.tfevents.1", [(1, 0, tag, 1) for tag in tags])
+    mage("report", "all")
+    page = Path("report.html").read_text()
+    welch = ttest_ind([3, 5, 7], [1, 2, 3], equal_var=False).confidence_interval()
+    assert "heavy &minus; base" in page and "over 3 and 3 seeds" in page
+    half = math.hypot(welch.high - 3, 0.3, 0.4)  # the seeds', and each arm's test tasks'
+    assert f"<b>+3.000</b> <small>[{3 - half:.3f}, {3 + half:.3f}]" in page
+    assert "The agent adapted in 3 of 3 runs" in page and "adapted in 2 of 4 runs" in page
+    assert all(f">{title}<" in page for title in plots.HEALTH)
+    arms = read_arms([Path("all/base/1"), Path("all/deeper/heavy/1")])
+    (lone,) = findings.differences(arms, "in_domain")
+    assert lone.figure == pytest.approx({"mean": 3, "low": 2.5, "high": 3.5})
+    assert "over test tasks only" in lone.over
+
+
 def test_the_main_plot_alone(mage):
     mage("report", copy_run(HOSTILE_FOLDER), "-o", "plot.svg")
     texts = set(ElementTree.parse("plot.svg").getroot().itertext())
-    assert {HOSTILE_FOLDER, "Memory blanked", "Ceiling in the last episode"} <= texts
+    assert {
+        HOSTILE_FOLDER,
+        "Empty notes (an earlier control)",
+        "Ceiling in the last episode",
+    } <= texts
     mage("report", HOSTILE_FOLDER, "-o", "plot.png")
     assert Path("plot.png").read_bytes().startswith(b"\x89PNG")
 

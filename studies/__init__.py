@@ -1,1 +1,0 @@
-"""Experiments with several seeds. Run one from the repository's root: `python -m studies NAME`."""
