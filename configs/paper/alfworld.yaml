@@ -1,5 +1,5 @@
 # The published settings for ALFWorld, with MAGE's split: all six types of task, tested in seen and unseen rooms.
-extends: paper/common
+extends: [paper/common, prompts/full]
 data:
   env: {name: alfworld, max_turns: 10}
   groups: 8

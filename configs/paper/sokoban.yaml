@@ -1,5 +1,5 @@
 # The published settings for Sokoban. Its unseen tests have one box and three.
-extends: paper/common
+extends: [paper/common, prompts/full]
 data:
   env: {name: sokoban, rows: 6, columns: 6, boxes: 2, max_turns: 7}
   panels:

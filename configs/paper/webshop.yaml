@@ -1,5 +1,5 @@
 # The published settings for WebShop, on its 1,000 products. Unlike there, no product has goals in two splits.
-extends: paper/common
+extends: [paper/common, prompts/full]
 data:
   env: {name: webshop, path: data/webshop/items_shuffle_1000.json, goals: synthetic, max_turns: 12}
   groups: 8

@@ -1,7 +1,11 @@
-"""What passes between the rollout and a sampler: messages, requests and completions."""
+"""What is said: messages, a sampler's requests and completions, and an environment's actions."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from itertools import groupby
+from typing import Literal, Self
+
+from mage_pl.core.settings import ReplyFormat
 
 Tokens = tuple[int, ...]
 
@@ -16,6 +20,12 @@ class Message:
     def as_dict(self) -> dict[str, str]:
         """As chat templates and servers take it."""
         return {"role": self.role, "content": self.content}
+
+
+def merged(messages: Iterable[Message], gap: str = "") -> tuple[Message, ...]:
+    """What one role says in a row, as one message."""
+    runs = groupby(messages, lambda message: message.role)
+    return tuple(Message(role, gap.join(m.content for m in run)) for role, run in runs)
 
 
 @dataclass(frozen=True)
@@ -43,10 +53,41 @@ class Completion:
 
     `ids` includes the stop token. `logprobs` are taken after temperature and constraints; training
     never asks for top-p or top-k. A sampler that is `text_only` gives `text` in place of both.
+    If a server `refused` to answer, `text` says why, and the meta-episode counts as failed.
     """
 
     key: int
     ids: Tokens
     logprobs: tuple[float, ...]
-    finish: Literal["stop", "length"]
+    finish: Literal["stop", "length", "refused"]
     text: str = ""
+
+
+class Action(str):
+    """The answer that an environment is sent, with the reply that it was read from.
+
+    Attributes:
+        reply: The whole reply, as the model wrote it.
+        said: What follows its last thought; "" if that was cut short.
+        form: The format that was asked for.
+        ids: The reply's tokens; none if the sampler gives text only.
+    """
+
+    reply: str
+    said: str
+    form: ReplyFormat
+    ids: Tokens
+
+    def __new__(
+        cls,
+        answer: str = "",
+        reply: str | None = None,
+        said: str | None = None,
+        form: ReplyFormat = "plain",
+        ids: Tokens = (),
+    ) -> Self:
+        action = super().__new__(cls, answer)
+        action.reply = answer if reply is None else reply
+        action.said = action.reply if said is None else said
+        action.form, action.ids = form, ids
+        return action

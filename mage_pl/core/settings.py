@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from mage_pl.core.errors import ConfigError, require_positive, require_range
+from mage_pl.core.prompt_settings import PromptSettings
 
 # A constant, or [step, value] points joined by straight lines.
 Schedule = float | list[tuple[int, float]]
@@ -90,7 +91,8 @@ class PolicySettings:
         lora: Adapter settings; null for full fine-tuning.
         adapter: A PEFT folder to start from. It is merged into the base, so KL is measured from it.
         scratch: The shape of the `scratch` model.
-        chat_options: Passed to the chat template, such as `enable_thinking`.
+        chat_options: Passed to the chat template, such as `enable_thinking`. `date` is the day
+            that it takes for today.
         token_tree: Compute shared prefixes once, if the model allows. False forces padded rows.
         activation_checkpointing: Save memory by computing each layer again in the backward pass.
         trust_remote_code: Run Python code that comes with the model.
@@ -142,6 +144,7 @@ class RolloutSettings:
         invalid_penalty: Taken from a turn that is unreadable or illegal.
         length_penalty: Taken from a free reply at its limit; it rises from 0 at half the limit.
         misreport_penalty: Taken from a reflection that does not restate how the episode ended.
+        prompts: A system message, and other wording for each part of a prompt.
     """
 
     episodes: int = 3
@@ -156,6 +159,7 @@ class RolloutSettings:
     invalid_penalty: float = 0.5
     length_penalty: float = 0.0
     misreport_penalty: float = 0.0
+    prompts: PromptSettings = field(default_factory=PromptSettings)
 
     def __post_init__(self) -> None:
         require_positive(self, "episodes", "temperature", "max_prompt_tokens")
@@ -234,22 +238,31 @@ class OptimizerSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class WarmStartSettings:
-    """Supervised updates, before the first step, that teach a reflection to state what was seen.
+    """Supervised updates before the first step.
 
     Args:
         steps: The number of updates; 0 for no warm start.
-        tasks: Meta-episodes of random play in each.
+        tasks: Chats or meta-episodes in each.
         lr: The learning rate.
+        demonstrations: A file of chats, a run's folder or rollouts, or `expert` for the
+            environment's. With null, reflections alone are taught: to state what was seen.
+        min_reward: Of stored rollouts, imitate the episodes with this reward or more; null for
+            those that were won.
     """
 
     steps: int = 0
     tasks: int = 16
     lr: float = 1e-3
+    demonstrations: str | None = None
+    min_reward: float | None = None
 
     def __post_init__(self) -> None:
         require_range(self, "steps")
         require_positive(self, "tasks", "lr")
         require_range(self, "tasks", low=1, high=MAX_META_EPISODES)
+        require_range(self, "min_reward", low=-math.inf)
+        if self.min_reward is not None and self.demonstrations in (None, "expert"):
+            raise ConfigError("min_reward filters stored rollouts: name them in `demonstrations`")
 
 
 @dataclass(frozen=True, kw_only=True)

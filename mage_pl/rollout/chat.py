@@ -5,14 +5,17 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import chain
 from typing import Any
 
 from mage_pl.core.errors import ConfigError
 from mage_pl.core.messages import Message, Tokens
+from mage_pl.rollout import thoughts
+from mage_pl.rollout.chat_template import ChatTemplate
 from mage_pl.rollout.prompts import Prompt
 
 log = logging.getLogger(__name__)
-_PLACEHOLDER = "\ue000"
+_MARK = "\ue000"
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Encoded:
 
 
 class Chat:
-    """A tokenizer and its template. A model with no template gets the prompt and a cue."""
+    """A tokenizer and its template."""
 
     def __init__(
         self,
@@ -32,8 +35,8 @@ class Chat:
         stop: Iterable[int],
         max_prompt_tokens: int,
     ) -> None:
-        self._tokenizer, self._options, self._limit = tokenizer, options, max_prompt_tokens
-        self._warned = False
+        self._tokenizer, self.template = tokenizer, ChatTemplate(tokenizer, options)
+        self._limit, self._warned = max_prompt_tokens, False
         special = {t.content: i for i, t in tokenizer.added_tokens_decoder.items() if t.special}
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
         stops = [i for i in (self._end_of_turn(special), tokenizer.eos_token_id) if i is not None]
@@ -49,13 +52,19 @@ class Chat:
         """A whole reply. Its end token keeps one choice from being a prefix of another."""
         return (*self._encode(text, as_text=True), self._end)
 
+    def example_ids(self, text: str) -> Tokens:
+        """A whole reply that is to be imitated. Of special tokens it has a thought's markers."""
+        pieces = thoughts.MARKER.split(text) if self._special.search(text) else [text]
+        encoded = (self._encode(p, as_text=not n % 3) for n, p in enumerate(pieces) if p)
+        return (*chain.from_iterable(encoded), self._end)
+
     def decode(self, ids: Tokens) -> str:
         body = ids[:-1] if ids and ids[-1] in self.stop else ids
         return str(self._tokenizer.decode(list(body), clean_up_tokenization_spaces=False))
 
     def _fit(self, prompt: Prompt) -> Encoded:
-        less = cache(lambda dropped: Encoded(*self._template(prompt.messages(dropped)), dropped))
-        encoded = less(prompt.fewest_to_drop(lambda dropped: len(less(dropped).ids) <= self._limit))
+        less = cache(lambda dropped: Encoded(*self.encode(prompt.messages(dropped)), dropped))
+        encoded = less(prompt.fewest_to_drop(lambda dropped: len(less(dropped).ids), self._limit))
         if len(encoded.ids) > self._limit and not self._warned:
             self._warned = True
             log.warning(
@@ -65,39 +74,26 @@ class Chat:
             )
         return encoded
 
-    def _template(self, messages: Sequence[Message]) -> tuple[str, Tokens]:
+    def encode(self, messages: Sequence[Message] | str) -> tuple[str, Tokens]:
+        """The text and the tokens of a whole prompt. Text has been through the template already."""
+        if isinstance(messages, str):
+            return messages, self._encode(messages)
+        messages = self.template.suited(messages)
         if not any(self._special.search(message.content) for message in messages):
-            text = self._render(messages)
+            text = self.template.prompt(messages)
             return text, self._encode(text)
         # What looks like a special token inside a message stays text.
-        empty = [Message(message.role, _PLACEHOLDER) for message in messages]
-        text, *frames = self._render(empty).split(_PLACEHOLDER)
-        ids = self._encode(text)
-        for message, frame in zip(messages, frames, strict=True):
-            text += message.content + frame
-            ids += self._encode(message.content, as_text=True) + self._encode(frame)
-        return text, ids
-
-    def _render(self, messages: Sequence[Message]) -> str:
-        if not self._tokenizer.chat_template:
-            cued = (m.content + ("\nAnswer:\n" if m.role == "user" else "\n") for m in messages)
-            return (self._tokenizer.bos_token or "") + "".join(cued)
-        return str(
-            self._tokenizer.apply_chat_template(
-                [message.as_dict() for message in messages],
-                tokenize=False,
-                add_generation_prompt=True,
-                **self._options,
-            )
-        )
+        marks = [Message(m.role, f"{_MARK}{n}{_MARK}") for n, m in enumerate(messages)]
+        pieces = self.template.prompt(marks).split(_MARK)
+        pieces[1::2] = [messages[int(n)].content for n in pieces[1::2]]
+        encoded = (self._encode(piece, as_text=n % 2 == 1) for n, piece in enumerate(pieces))
+        return "".join(pieces), tuple(chain.from_iterable(encoded))
 
     def _end_of_turn(self, special: Mapping[str, int]) -> int | None:
-        """The special token with which the template closes a reply."""
-        if not self._tokenizer.chat_template:
-            return None
-        chat = [Message("user", "?").as_dict(), Message("assistant", _PLACEHOLDER).as_dict()]
-        text = self._tokenizer.apply_chat_template(chat, tokenize=False, **self._options)
-        found = self._special.match(text.partition(_PLACEHOLDER)[2].lstrip())
+        """The special token with which the template closes a reply, and not also a thought."""
+        between, after = self.template.around_a_reply()
+        while (found := self._special.match(after := after.lstrip())) and found[0] in between:
+            after = after[found.end() :]
         return special[found[0]] if found else None
 
     def _encode(self, text: str, *, as_text: bool = False) -> Tokens:

@@ -4,14 +4,15 @@ import math
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from mage_pl.core.chance import derive
 from mage_pl.core.environment import Observation, Outcome, Player
-from mage_pl.core.messages import Message
+from mage_pl.core.messages import Action, Message
 from mage_pl.core.plugins import Memory
 from mage_pl.core.settings import ReplySettings, RolloutSettings
 from mage_pl.core.trajectory import Episode, Kind, Memo, MetaEpisode, Reply, Step, Turn
-from mage_pl.rollout import prompts, replies
+from mage_pl.rollout import contracts, prompts, replies
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,15 @@ class Ask:
     speaker: Player | None = None
 
 
+@dataclass(frozen=True)
+class Refusal(Reply):
+    """A server gave no reply, and `text` says why."""
+
+
+class Refused(Exception):
+    """Ends a meta-episode: what a server withheld is no move of the model's."""
+
+
 @dataclass
 class Participant:
     """Fills `meta`. The controls set `forgets`, or `borrowed`: episodes to remember as its own."""
@@ -45,7 +55,21 @@ class Participant:
     steps: list[Step] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._rules = self.meta.task.env.rules(self.meta.task)
+        task, settings = self.meta.task, self.settings
+        self._rules = task.env.rules(task)
+        opening = getattr(task.env, "opening", None)
+        self._opening = tuple(opening(task)) if callable(opening) else ()
+        self._forms = {"act": settings.action, "reflect": settings.reflection}
+        if settings.action.format == ReplySettings.format:  # an environment may have its own
+            own = getattr(task.env, "reply_format", None) or settings.action.format
+            self._forms["act"] = replace(settings.action, format=own)
+        self._write = prompts.Writer(
+            settings.prompts,
+            task.env.reward_scale,
+            episodes=settings.episodes,
+            has_opponent=task.opponent is not None,
+            same_start=settings.start == "same",
+        )
         self._asked = {"act": 0, "reflect": 0}
 
     @property
@@ -60,11 +84,22 @@ class Participant:
         self._told = 0  # of the lines, those that the dialogue holds
         known = self.meta.episodes if self.borrowed is None else self.borrowed
         self._earlier = list(known[: 0 if self.forgets else len(self.meta.episodes)])
-        self._memos = tuple(self.memory.recall(self._earlier))
+        self._memos: tuple[Memo | str, ...] | None = None  # recalled when they are first shown
+        write = self._write
+        write.known["episode"] = 1 if self.forgets else len(self.meta.episodes) + 1
+        self._frame = prompts.Prompt(
+            rules=write("rules", self._rules),
+            memory=(),
+            present="",
+            heading=write.heading(chat=self.memory.chat),
+            preface=write("memory", ""),
+            system=write("system", ""),
+            opening=self._opening,
+        )
 
     def see(self, seen: Observation | Outcome) -> None:
         """What follows a move pays for it."""
-        self._lines.append(seen.text)
+        self._lines.append(self._write("observation", seen.text))
         if self.steps:
             turn = self.meta.turns[-1]
             turn.reward += float(seen.reward) * self.meta.task.env.reward_scale
@@ -72,23 +107,31 @@ class Participant:
                 self._penalize(turn)
 
     def act(self, seen: Observation) -> Generator[Ask, Reply, str | None]:
-        """The action, or `None` if it was invalid."""
-        form, legal = self.settings.action, tuple(seen.actions)
-        found = self.memory.retrieve(self._earlier, seen.text)
-        prompt = self._prompt("act", legal, found)
+        """The `Action` for the environment, or `None` if the move was invalid."""
+        form, legal = self._forms["act"], tuple(seen.actions)
+        found, env = self.memory.retrieve(self._earlier, seen.text), self.meta.task.env
+        prompt = self._prompt("act", legal, found, turn=len(self.steps) + 1, turns=env.max_turns)
         anchor = seen.text if seen.anchor is None else seen.anchor
         turn = yield from self._ask(Ask("act", prompt, form, legal), anchor)
-        unlisted = self.meta.task.env.takes_any_reply and self.speaker is None
-        turn.action = replies.read_action(turn.reply.text, form.format, legal, unlisted=unlisted)
+        unlisted, text = env.takes_any_reply and self.speaker is None, replies.in_full(turn.reply)
+        turn.action = replies.read_action(text, form.format, legal, unlisted=unlisted)
         self.steps.append(Step(seen.text, turn.action))
         if turn.action is None:
             self._penalize(turn)
-        self._lines.append(f"You: {turn.action}" if turn.action else "You gave no valid move.")
+            answer = replies.read_action(text, form.format, ()) or ""
+            reason = "illegal" if answer else "cut" if turn.reply.cut else "unreadable"
+            line = self._write("invalid", "You gave no valid move.", reason=reason, answer=answer)
+        else:
+            line = self._write("move", f"You: {turn.action}", action=turn.action)
+        self._lines.append(line)
         if self.memory.chat:
             said = Message("user", prompt.present), Message("assistant", turn.reply.text)
             self._dialogue += said
             self._told = len(self._lines) - bool(turn.action is None)
-        return turn.action
+        if turn.action is None and not unlisted:
+            return None
+        spoken, ids = replies.said(text), turn.reply.ids
+        return Action(turn.action or "", turn.reply.text, spoken, form.format, ids)
 
     def end(self, outcome: Outcome) -> Episode:
         self.see(outcome)
@@ -111,34 +154,39 @@ class Participant:
         if self.memory.reflects:
             form = self.settings.reflection
             legal = tuple(self.meta.task.env.notes) if form.format == "choice" else ()
-            prompt = self._prompt("reflect", legal)
+            prompt = self._prompt("reflect", legal, **self._write.outcome(self.meta.episodes[-1]))
             ask = Ask("reflect", prompt, form, legal, seen=self._outcome)
             turn = yield from self._ask(ask, "reflect")
-            reflection = replies.read_reflection(turn.reply.text, form.format)
+            reflection = replies.read_reflection(replies.in_full(turn.reply), form.format)
             self.meta.episodes[-1].reflection = reflection or ""
             if reflection is None:
                 self._penalize(turn)
             if not _restates(reflection or "", self._outcome, legal):
                 turn.penalty += self.settings.misreport_penalty
         form = replace(self.settings.reflection, format="bare")
-        with closing(self.memory.digest(self.meta.episodes)) as digest, suppress(StopIteration):
+        digest = contracts.digest(self.memory, self.meta.episodes)
+        with closing(digest), suppress(StopIteration):
             question = next(digest)
-            while question is not None:
-                ask = Ask("reflect", prompts.Prompt("", (), question), form)
-                turn = yield from self._ask(ask, "digest")
-                question = digest.send(replies.read_reflection(turn.reply.text, "bare") or "")
+            while True:
+                prompt = prompts.Prompt("", (), question, system=self._frame.system)
+                turn = yield from self._ask(Ask("reflect", prompt, form), "digest")
+                answer = replies.read_reflection(replies.in_full(turn.reply), "bare")
+                question = digest.send(answer or "")
 
     def _prompt(
-        self, kind: Kind, legal: Sequence[str], found: Sequence[Memo] | None = None
+        self, kind: Kind, legal: Sequence[str], found: Sequence[Memo] | None = None, **values: Any
     ) -> prompts.Prompt:
-        form = self.settings.action if kind == "act" else self.settings.reflection
-        memos = self._memos if found is None else tuple(found)
+        memos = self._memos if found is None else self._written(found, "retrieve")
+        if memos is None:
+            memos = self._memos = self._written(self.memory.recall(self._earlier), "recall")
         listed = legal if self.settings.list_actions else ()
-        present = prompts.present(self._lines[self._told :], kind, form.format, listed)
-        if not self.memory.chat:
-            return prompts.Prompt(self._rules, memos, present)
-        number = 1 if self.forgets else len(self.meta.episodes) + (kind == "act")
-        return prompts.Prompt(self._rules, memos, present, self._dialogue, f"Episode {number}: ")
+        question = self._write.question(kind, self._forms[kind].format, listed, **values)
+        present = "\n".join(filter(None, [*self._lines[self._told :], question]))
+        return replace(self._frame, memory=memos, present=present, dialogue=self._dialogue)
+
+    def _written(self, memos: Sequence[Memo], hook: str) -> tuple[Memo | str, ...]:
+        checked = contracts.memos(memos, self.memory, hook, len(self._earlier))
+        return self._write.memos(checked, self._earlier)
 
     def _ask(self, ask: Ask, anchor: str) -> Generator[Ask, Reply, Turn]:
         kind, form = ask.kind, ask.form
@@ -146,6 +194,8 @@ class Participant:
         seed = derive(self.meta.task.seed, self.member, kind, self._asked[kind])
         self._asked[kind] += 1
         reply = yield replace(ask, seed=seed, speaker=self.speaker)
+        if isinstance(reply, Refusal):
+            raise Refused(reply.text)
         turn = Turn(len(self.meta.episodes), kind, anchor, reply)
         if form.format != "choice":
             overlong = max(2 * len(reply.ids) / form.max_tokens - 1, 0)

@@ -5,34 +5,54 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from mage_pl.core.settings import ReplyFormat
+from mage_pl.core.trajectory import Reply
 from mage_pl.files.limits import MAX_REPLY_CHARACTERS
+from mage_pl.rollout import thoughts
 
 MAX_REFLECTION_CHARACTERS = 2000
 _DECORATION = " *_`\"'.!\u201c\u201d\u2018\u2019"
-_THINKING = re.compile(r"(?i)<\s*+(/?)\s*+think(?:ing)?\s*+>")
+_LATEX_TEXT = re.compile(r"\\(?:text|texttt|textbf|mathrm)\{([^{}]*)\}")
 _FENCE = re.compile(r"(?s)```(?:\w*+[ \r]*+\n)?((?:(?!```).)++)```")
 _EMPHASIS = re.compile(r"(\*{1,3}+|_{1,3}+|`{1,3}+)(?!\s)((?:(?!\1).)++)(?<!\s)\1[.!]?")
 _LEAD_IN = re.compile(r"^(?:(?:[-+>]|#+) |(?:action|move|answer)[*_]*: ?)")
 
 
+def in_full(reply: Reply) -> str:
+    """Its text, after the marker with which the chat template opened a thought, if it did."""
+    free = reply.prompt_ids and not reply.choices
+    return thoughts.opened(reply.prompt) + reply.text if free else reply.text
+
+
+def said(reply: str) -> str:
+    """What a reply says outside its thinking."""
+    return thoughts.said(reply) if len(reply) <= MAX_REPLY_CHARACTERS else ""
+
+
 def read_action(
     reply: str, form: ReplyFormat, legal: Sequence[str], *, unlisted: bool = False
 ) -> str | None:
-    """The action, spelt as in `legal`; `None` if it is unreadable, or illegal unless `unlisted`."""
-    answer = _answer(reply, form, "action")
-    if answer and answer not in legal:
-        answer = _without_markdown(answer)
-    if not answer or not legal or answer in legal:
-        return answer or None
+    """The action, spelt as in `legal`; `None` if it is unreadable, or illegal unless `unlisted`.
+
+    Where nothing is listed, the answer stays as it was written.
+    """
+    typed = _answer(reply, form, "action")
+    if not typed or not legal or typed in legal:
+        return typed or None
+    if (answer := without_markdown(typed)) in legal:
+        return answer
     spellings, bare = _spellings(tuple(legal)), _bare(answer)
     led = _LEAD_IN.sub("", " ".join(answer.casefold().split()).strip(_DECORATION))
     found = spellings.get(bare) or spellings.get(_bare(led.strip("[]()$ ")))
-    return found or (answer if unlisted else None)
+    if found or not unlisted:
+        return found
+    return typed if typed.isidentifier() else answer or None
 
 
 def read_reflection(reply: str, form: ReplyFormat) -> str | None:
     """The reflection; `None` if there is none."""
-    return _answer(reply, form, "remark")[:MAX_REFLECTION_CHARACTERS] or None
+    note = _answer(reply, form, "remark")
+    note = _LATEX_TEXT.sub(r"\1", note) if form == "boxed" else note
+    return note[:MAX_REFLECTION_CHARACTERS] or None
 
 
 def written(answer: str, form: ReplyFormat, tag: str) -> str:
@@ -57,32 +77,19 @@ def _answer(reply: str, form: ReplyFormat, tag: str) -> str:
     """The last complete tag after any thinking; or, with no tags asked for, all after it."""
     if form == "choice":
         return reply
-    reply = _without_thinking(reply) if len(reply) <= MAX_REPLY_CHARACTERS else ""
+    reply = said(reply)
     if form in ("plain", "bare"):
         return reply.strip()
     if form == "boxed":
-        return re.sub(
-            r"\\(?:text|texttt|textbf|mathrm)\{([^{}]*)\}", r"\1", last_boxed(reply) or ""
-        )
+        return last_boxed(reply) or ""
     _, *opened = re.split(rf"(?i)<\s*{tag}\s*>", reply)
     closed = [re.split(rf"(?i)<\s*/\s*{tag}\s*>", part) for part in opened]
     return next((parts[0].strip() for parts in reversed(closed) if len(parts) > 1), "")
 
 
-def _without_thinking(reply: str) -> str:
-    """What follows the last thought, or else what came before it."""
-    first, *rest = _THINKING.split(reply)
-    said, thinking = [first], False
-    for closes, text in zip(rest[::2], rest[1::2], strict=True):
-        if closes and not thinking:  # the chat template opened it
-            said = []
-        thinking = not closes  # thinking that was cut short holds no answer
-        said += [text] if closes else []
-    return next((text for text in reversed(said) if text.strip()), "")
-
-
-def _without_markdown(answer: str) -> str:
-    """Without a code fence or emphasis that encloses all of it."""
+def without_markdown(answer: str) -> str:
+    """Without LaTeX's text commands, and a code fence or emphasis that encloses all of it."""
+    answer = _LATEX_TEXT.sub(r"\1", answer)
     if fenced := _FENCE.fullmatch(answer):
         answer = fenced[1].strip()
     for _ in range(3):

@@ -71,7 +71,9 @@ class Runner:
             if self.policy is None:
                 responder = TextResponder(self.settings.max_prompt_tokens, sampler, *decoding)
             else:
-                responder = ModelResponder(self.policy.chat, sampler, *decoding)
+                config = self.policy.model.config.get_text_config()
+                size = getattr(config, "vocab_size", 0)
+                responder = ModelResponder(self.policy.chat, sampler, *decoding, vocabulary=size)
             yield responder if decoding[0] else Greedy(responder)
         finally:
             sampler.unload()

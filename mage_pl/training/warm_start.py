@@ -1,30 +1,125 @@
 """Supervised updates before the first step."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
+
+import torch
+from torch.distributed.tensor import DTensor, distribute_tensor
 
 from mage_pl.algorithm.orchestrator import Orchestrator
+from mage_pl.config.sections import ModelConfig
+from mage_pl.core.environment import Environment
+from mage_pl.core.errors import ConfigError
 from mage_pl.core.settings import WarmStartSettings
-from mage_pl.rollout import scheduler
-from mage_pl.rollout.responders import Teacher
+from mage_pl.core.trajectory import Turn
+from mage_pl.model.shards import whole
+from mage_pl.rollout import demonstrations, scheduler, teacher
+from mage_pl.rollout.chat_template import ChatTemplate
 from mage_pl.training.batch import MicroBatch
 from mage_pl.training.loss import Terms, imitation_loss
 from mage_pl.training.update import Updater
+
+log = logging.getLogger(__name__)
+EXPERT = "expert"
+
+
+def check(config: ModelConfig, envs: Sequence[Environment], tokenizer: Any) -> None:
+    """Refuse demonstrations that cannot be had, before the weights are read."""
+    settings = config.warm_start
+    if settings.demonstrations and not settings.steps:
+        log.warning("model.warm_start.steps is 0, so its demonstrations are not used.")
+    elif settings.demonstrations == EXPERT:
+        if all(type(env).expert is Environment.expert for env in envs):
+            raise ConfigError(
+                f"model.warm_start.demonstrations: {type(envs[0]).__name__} has no `expert`; "
+                "give a file of chats, or the folder of a run"
+            )
+    elif settings.demonstrations:
+        template = ChatTemplate(tokenizer, config.policy.chat_options)
+        demonstrations.read(settings.demonstrations, settings.min_reward, template)
+
+
+class WarmStart:
+    """Each update follows from the seed and its number, so that it can stop and go on.
+
+    Attributes:
+        done: The updates made so far.
+    """
+
+    def __init__(
+        self, settings: WarmStartSettings, orchestrator: Orchestrator, updater: Updater
+    ) -> None:
+        self._settings, self._updater, self._optimizer = settings, updater, updater.adamw()
+        self._tasks, self._runner = orchestrator.tasks, orchestrator.runner
+        self.done = 0
+
+    def updates(self) -> Iterator[float]:
+        """Make those that are left, and yield the loss of each."""
+        settings = self._settings
+        if self.done >= settings.steps:
+            return
+        from_file = settings.demonstrations not in (None, EXPERT)
+        for turns in self._read() if from_file else self._played():
+            means = self._updater.update(turns, self._loss, self._optimizer, settings.lr)
+            self.done += 1
+            yield means["loss"]
+
+    def state_dict(self) -> dict[str, Any]:
+        """Call it on every rank."""
+        unfinished = self.done < self._settings.steps
+        moments = self._optimizer.state_dict()["state"] if unfinished else {}
+        saved = {n: {k: whole(v).cpu().clone() for k, v in s.items()} for n, s in moments.items()}
+        return {"done": self.done, "optimizer": saved}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.done, parameters = state["done"], self._updater.parameters
+        moments = {
+            n: {name: _placed(value, parameters[n]) for name, value in saved.items()}
+            for n, saved in state["optimizer"].items()
+        }
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
+
+    def _loss(self, batch: MicroBatch) -> Terms:
+        return imitation_loss(batch.score(self._updater.policy, self._runner.settings.temperature))
+
+    def _played(self) -> Iterator[list[Turn]]:
+        settings, runner = self._settings, self._runner
+        expert = settings.demonstrations == EXPERT
+        teach = partial(teacher.play, chat=self._updater.policy.chat, expert=expert)
+        for step in range(self.done, settings.steps):
+            drawn = self._tasks.sample(settings.tasks, "warm start", step)
+            groups = scheduler.play_groups(drawn, 1, runner.settings, runner.memory, teach)
+            turns = (turn for group in groups for meta in group.members for turn in meta.turns)
+            if expert and not step and not any(t.kind == "act" and t.reply.ids for t in turns):
+                raise ConfigError(
+                    "model.warm_start.demonstrations: the environment's `expert` gave no move "
+                    f"that can be used in {settings.tasks} tasks"
+                )
+            yield self._updater.own_turns(groups)
+
+    def _read(self) -> Iterator[list[Turn]]:
+        settings, policy, owns = self._settings, self._updater.policy, self._updater.ranks.owns
+        assert settings.demonstrations
+        shown = demonstrations.read(
+            settings.demonstrations, settings.min_reward, policy.chat.template
+        )
+        stream = demonstrations.shuffled(shown, policy.chat, policy.context, self._tasks.seed)
+        for step in range(settings.steps):
+            batch = [next(stream) for _ in range(min(settings.tasks, len(shown)))]
+            if step >= self.done:
+                yield [turn for n, turns in enumerate(batch) if owns(n) for turn in turns]
 
 
 def run(
     settings: WarmStartSettings, orchestrator: Orchestrator, updater: Updater
 ) -> Iterator[float]:
-    """Teach reflections to state what was seen, and yield each update's loss."""
-    tasks, runner = orchestrator.tasks, orchestrator.runner
+    return WarmStart(settings, orchestrator, updater).updates()
 
-    def loss(batch: MicroBatch) -> Terms:
-        return imitation_loss(batch.score(updater.policy, runner.settings.temperature))
 
-    teach = partial(scheduler.play, responder=Teacher(updater.policy.chat))
-    optimizer = updater.adamw()
-    for step in range(settings.steps):
-        drawn = tasks.sample(settings.tasks, "warm start", step)
-        groups = scheduler.play_groups(drawn, 1, runner.settings, runner.memory, teach)
-        # The teacher's moves have no tokens, so only its reflections are trained on.
-        yield updater.update(updater.own_turns(groups), loss, optimizer, settings.lr)["loss"]
+def _placed(moment: torch.Tensor, parameter: torch.Tensor) -> torch.Tensor:
+    if isinstance(parameter, DTensor) and moment.ndim:
+        moment = moment.to(parameter.device)
+        return distribute_tensor(moment, parameter.device_mesh, parameter.placements)
+    return moment.clone()

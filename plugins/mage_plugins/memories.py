@@ -13,7 +13,7 @@ class Reflections(Memory):
     reflects = True
 
     def recall(self, episodes: Sequence[Episode]) -> list[Memo]:
-        return [Memo(f"Note {n}", episode.reflection) for n, episode in enumerate(episodes, 1)]
+        return [Memo(f"Note {n + 1}", e.reflection, episode=n) for n, e in enumerate(episodes)]
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Transcripts(Memory):
     """The earlier episodes as the agent saw them. No reflection is written."""
 
     def recall(self, episodes: Sequence[Episode]) -> list[Memo]:
-        return [Memo(f"Episode {n}", episode.transcript) for n, episode in enumerate(episodes, 1)]
+        return [Memo(f"Episode {n + 1}", e.transcript, episode=n) for n, e in enumerate(episodes)]
 
 
 @dataclass

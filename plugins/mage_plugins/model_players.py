@@ -14,6 +14,7 @@ from mage_pl import (
     Sampler,
     plugin,
 )
+from mage_pl.core.prompt_settings import PromptSettings
 from mage_pl.rollout.model_opponents import ModelOpponent
 from mage_pl.rollout.responders import Responder
 from mage_pl.rollout.runner import Runner
@@ -53,6 +54,7 @@ class SamplerPlayer(ModelOpponent):
     sampler: Sampler
     memory: Memory | None = None  # null for none
     reply: ReplySettings = field(default_factory=ReplySettings)
+    prompts: PromptSettings = field(default_factory=PromptSettings)
     temperature: float = 0.7
 
     def __post_init__(self) -> None:
@@ -64,7 +66,7 @@ class SamplerPlayer(ModelOpponent):
             )
         if self.reply.format == "choice":
             raise ConfigError("an endpoint cannot constrain a reply: choose another format")
-        settings = RolloutSettings(action=self.reply, reflection=self.reply)
+        settings = RolloutSettings(action=self.reply, reflection=self.reply, prompts=self.prompts)
         self._ways = settings, self.memory or plugin(Memory, "none")
 
     def prepare(self) -> None:

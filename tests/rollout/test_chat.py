@@ -1,18 +1,30 @@
 """From prompts to tokens, and the agents that use them."""
 
+from dataclasses import replace
 from functools import partial
 
 import pytest
 from helpers import CHOICE, game, plain
+from hypothesis import given
+from hypothesis import strategies as st
 from models import load_policy, save_model
 from toys import Corridor
 
-from mage_pl import Memo, ReplySettings, RolloutSettings, ScratchSettings, Task
+from mage_pl import (
+    ConfigError,
+    Memo,
+    Message,
+    ReplySettings,
+    RolloutSettings,
+    ScratchSettings,
+    Task,
+)
 from mage_pl.model import scratch
 from mage_pl.rollout import scheduler
 from mage_pl.rollout.chat import Chat
 from mage_pl.rollout.prompts import Prompt
-from mage_pl.rollout.responders import ModelResponder, Teacher
+from mage_pl.rollout.responders import ModelResponder
+from mage_pl.rollout.teacher import Teacher
 from mage_pl.training.batch import trained_tokens
 from mage_plugins.memories import Reflections
 from mage_plugins.samplers.local import Local
@@ -47,6 +59,69 @@ def test_the_models_own_template_is_used_with_its_options():
     assert templated.prompt(PROMPT).text == f"[user calm]{PROMPT.text()}<|reply|>"
     assert len(templated.stop) == 2  # the token that closes the template's replies, and EOS
     assert chat(template="").prompt(PROMPT).text == f"{PROMPT.text()}\nAnswer:\n"
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 300), st.sampled_from([0.01, 0.3, 1, 3])), max_size=60),
+    st.integers(1, 2000),
+)
+def test_the_fewest_memos_are_dropped_however_tokens_and_characters_relate(memos, limit):
+    def size(dropped):
+        return 5 + sum(1 + length * rate for length, rate in memos[dropped:])
+
+    prompt = Prompt("", tuple(Memo("", "x" * length) for length, _ in memos), "")
+    fewest = next((n for n in range(len(memos)) if size(n) <= limit), len(memos))
+    assert prompt.fewest_to_drop(size, limit) == fewest
+
+
+@pytest.mark.parametrize(("memos", "limit"), [(40, 256), (4000, 256), (4000, 25_600)])
+def test_cutting_reads_a_few_times_the_tokens_that_are_kept(memos, limit):
+    prompt, read = Prompt("RULES", tuple(Memo(f"Day {n}", "Rain.") for n in range(memos)), ""), []
+    prompt.fewest_to_drop(lambda n: read.append(len(prompt.text(n))) or read[-1], limit)
+    assert sum(read) < 6.5 * limit
+
+
+def test_a_template_that_writes_the_date_writes_one_date():
+    template = "{{ strftime_now('%d %b %Y') }} {{ messages[0].content }}"
+    assert chat(template=template).prompt(PROMPT).text.startswith("01 Jan 2026 RULES")
+    assert chat(template=template, date="2027-03-01").prompt(PROMPT).text.startswith("01 Mar 2027")
+    with pytest.raises(ConfigError, match=r"chat_options\.date must look like"):
+        chat(template=template, date="soon")
+
+
+@pytest.mark.parametrize(
+    "each",
+    [
+        "{% for part in m.content %}{{ part.text }}{% endfor %}",
+        "{% if m.role != 'system' %}{{ m.content }}{% endif %}",
+        "{{ raise_exception('no system') if m.role == 'system' else m.content }}",
+        "{% if loop.last %}{{ m.content }}{% endif %}",
+        "{{ m.content }}{% if loop.first %}{{ m.content }}{% endif %}",
+    ],
+)
+@pytest.mark.parametrize("now", ["NOW", "NOW<|end|>"])
+def test_every_message_reaches_the_prompt_whatever_the_template_drops(each, now):
+    codec = chat(template="{% for m in messages %}" + each + "{% endfor %}<|reply|>")
+    earlier = Message("user", "ASKED"), Message("assistant", "SAID")
+    encoded = codec.prompt(replace(PROMPT, present=now, dialogue=earlier, system="SYSTEM"))
+    places = [encoded.text.index(text) for text in ("SYSTEM", "RULES", "ASKED", "SAID", now)]
+    assert places == sorted(places) and "type" not in encoded.text
+    assert [token >= 256 for token in encoded.ids].count(True) == 1
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [("{{ messages[0].text }}<|reply|>", "leaves out the text"), ("{% if %}", "fails")],
+)
+def test_a_template_that_can_show_no_message_is_refused(template, message):
+    with pytest.raises(ConfigError, match=f"chat template {message}"):
+        chat(template=template)
+
+
+def test_a_reply_does_not_stop_at_a_token_that_also_ends_its_thought():
+    each = "{% if m.reasoning_content %}{{ m.reasoning_content }}<|reply|>{% endif %}"
+    codec = chat(template="{% for m in messages %}" + each + "{{ m.content }}<|reply|>{% endfor %}")
+    assert len(codec.stop) == 1
 
 
 def test_special_tokens_and_braces_in_a_reflection_stay_text():

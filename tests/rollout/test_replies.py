@@ -1,13 +1,15 @@
 """A reply is read as a person would read it."""
 
+import pickle
+
 import pytest
-from helpers import play_one
+from helpers import plain, play_one
 from hypothesis import given
 from hypothesis import strategies as st
+from toys import Corridor
 
-from mage_pl import Environment, ReplySettings, RolloutSettings
+from mage_pl import Environment, Observation, Outcome, Reply, ReplySettings, RolloutSettings
 from mage_pl.config.schema import plugin
-from mage_pl.files.limits import MAX_REPLY_CHARACTERS
 from mage_pl.files.printing import printable
 from mage_pl.rollout import replies
 from mage_plugins.envs.maths import answers
@@ -87,6 +89,60 @@ def test_an_unlisted_action_loses_its_markdown(markdown, action):
         assert replies.read_action(markdown.format(action), "plain", LEGAL, unlisted=True) == action
 
 
+def received(reply, form="tagged", actions=()):
+    """What an environment that takes any reply is sent."""
+    got = []
+
+    class Listener(Corridor):
+        takes_any_reply = True
+
+        def play(self, task, start, luck):
+            got.append((yield Observation("?", actions)))
+            return Outcome("Over.", 0.0, False)
+
+    play_one(Listener(), lambda ask: reply, plain(episodes=1, action=ReplySettings(format=form)))
+    return got[0]
+
+
+@pytest.mark.parametrize("answer", ["__init__", "*args*", "`x`", "```\na\n```", "\\text{5} cm"])
+@pytest.mark.parametrize("form", FORMS)
+def test_where_no_action_is_listed_the_answer_arrives_as_written(form, answer):
+    said = replies.written(answer, form, "action")
+    action = received(f"<think>Hm.</think>{said}", form)
+    assert (action, action.said, action.form) == (answer, said, form)
+    assert action.reply == f"<think>Hm.</think>{said}"
+
+
+def test_the_whole_reply_comes_with_an_answer_that_is_listed_or_missing():
+    assert received("<action>__init__</action>", actions=("up",)) == "__init__"
+    assert received("\\boxed{\\text{up, up}}", "boxed", ("up",)) == "up, up"
+    assert received("So <action>UP</action>", actions=("up",)).reply == "So <action>UP</action>"
+    action = pickle.loads(pickle.dumps(received(Reply("Answer: 4", ids=(7,)))))
+    assert (action, action.said, action.ids) == ("", "Answer: 4", (7,))
+
+
+@pytest.mark.parametrize(
+    ("opens", "closes"),
+    [
+        ("<think>", "</think>"),
+        ("<seed:think>", "</seed:think>"),
+        ("[THINK]", "[/THINK]"),
+        ("<|channel>thought", "<channel|>"),
+        ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+        (" to=self<|message|>", "<|eom|><|start|>assistant to=user<|message|>"),
+        ("<|START_THINKING|>", "<|END_THINKING|><|START_RESPONSE|>"),
+        ("<|content_thinking|>", "<|end_message|><|message_model|><|content_text|>"),
+    ],
+)
+def test_a_thought_holds_no_answer_whoever_opened_it(opens, closes):
+    thought = "\n<action>check</action>"
+    for prompt, start in (("?", opens), (f"?{opens}\n", "")):
+        assert received(Reply(start + thought, prompt, (1,))).said == ""
+        assert received(Reply(f"{start}{thought}{closes}bet", prompt, (1,)), "bare") == "bet"
+    assert received(Reply(thought, f"?{opens}\n{closes}\n", (1,))) == "check"
+    assert received(Reply(thought, f"Begin with {opens}")) == "check"  # no template wrote that
+
+
 @pytest.mark.parametrize("text", ["**a** and **b**", "* 1 *", "_ 2 _", "`a` or `b`"])
 def test_marks_that_enclose_nothing_stay(text):
     assert replies.read_action(text, "plain", ()) == text
@@ -118,9 +174,10 @@ def test_an_environment_takes_any_reply(name):
 
 
 @pytest.mark.parametrize("filler", ["<action>", "<think>", "< ", " ", "\\boxed{", "*", "`", "a "])
-def test_a_reply_is_read_up_to_the_limit_and_no_further(filler):
+def test_a_reply_is_read_up_to_the_limit_and_no_further(filler, monkeypatch):
+    monkeypatch.setattr(replies, "MAX_REPLY_CHARACTERS", limit := 200_000)
     end = "</think><action>bet</action>"
-    reply = (filler * MAX_REPLY_CHARACTERS)[: MAX_REPLY_CHARACTERS - len(end)] + end
+    reply = (filler * limit)[: limit - len(end)] + end
     assert replies.read_action(reply, "tagged", LEGAL) == "bet"
     assert replies.read_action(reply + " ", "tagged", LEGAL) is None
     for form in "plain", "boxed":
