@@ -3,6 +3,7 @@
 import json
 import sys
 import threading
+from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -13,18 +14,23 @@ from transformers import AutoModelForCausalLM
 
 @contextmanager
 def serving(answer):
-    """Serves `answer(path, body, headers)`, which gives a status, a body and maybe headers."""
+    """Serves `answer(path, body, headers)`, which gives a status, a body and maybe headers.
+
+    A body is text, bytes, a value for JSON, or an iterator of bytes that drip.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status, body, *headers = answer(self.path, json.loads(sent or "null"), self.headers)
-            data = body.encode() if isinstance(body, str) else json.dumps(body).encode()
+            if not isinstance(body, bytes | Iterator):
+                body = (body if isinstance(body, str) else json.dumps(body)).encode()
+            length = {"Content-Length": len(body)} if isinstance(body, bytes) else {}
             self.send_response(status)
-            for name, value in {"Content-Length": len(data), **dict(*headers)}.items():
+            for name, value in (length | dict(*headers)).items():
                 self.send_header(name, str(value))
             self.end_headers()
-            self.wfile.write(data)
+            self.wfile.writelines([body] if length else body)
 
         do_GET = do_POST
 

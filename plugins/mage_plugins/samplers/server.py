@@ -2,17 +2,18 @@
 
 import asyncio
 import json
+import logging
 import os
 import random
 import re
 from abc import abstractmethod
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from queue import Empty, SimpleQueue
-from time import time
-from typing import Any
+from time import monotonic
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import tenacity
@@ -27,17 +28,15 @@ from mage_pl import (
     require_positive,
     require_range,
 )
+from mage_plugins.samplers import faults
+from mage_plugins.samplers.faults import Passing, Withheld
 
-_TOO_LONG = re.compile(r"context.(length|window|size)|max_model_len|model length|too long", re.I)
-_POLL_SECONDS = 0.05
-
-
-@dataclass
-class Passing(Exception):
-    """A fault that another try may not meet. `pause` is the wait that the server asks for."""
-
-    fault: str
-    pause: float | None = None
+log = logging.getLogger(__name__)
+MAX_BODY_BYTES = 2**26
+MAX_PAUSE_SECONDS = 3600
+_POLL_SECONDS, _LONG_PAUSE_SECONDS, _LONG_SILENCE_SECONDS = 0.05, 3, 60
+_BUSY = 8  # times the pause, so that the default tries outlast a limit that counts by the minute
+T = TypeVar("T")
 
 
 @dataclass(kw_only=True)
@@ -55,13 +54,13 @@ class Server(Sampler):
         require_positive(self, "concurrency", "timeout")
         require_range(self, "retries", "backoff")
         parts = urlsplit(self.url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ConfigError("url must look like http://HOST:PORT/v1")
         if "@" in parts.netloc or parts.query:
             raise ConfigError("url is saved with the run: put a key in the `api_key_env` variable")
         if self.api_key_env and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
             raise ConfigError("api_key_env must be the name of a variable, not the key itself")
-        self._held = ExitStack()
+        self._held, self._quiet_until = ExitStack(), 0.0
 
     def check(self, policy: PolicySettings) -> None:
         self._key()
@@ -70,13 +69,14 @@ class Server(Sampler):
         import openai  # slow to import, and `mage plugins` does without it
         from anyio.from_thread import start_blocking_portal
 
-        hooks = {"request": [self._sign]}
+        hooks: Any = {"request": [self._sign], "response": [_bound]}
         http = openai.DefaultAsyncHttpxClient(follow_redirects=False, event_hooks=hooks)
         self._client = openai.AsyncOpenAI(
             base_url=self.url, api_key="none", max_retries=0, timeout=None, http_client=http
         )
         self._slots = asyncio.Semaphore(self.concurrency)
         self._done: SimpleQueue[Future[Completion]] = SimpleQueue()
+        self._heard = monotonic()
         self._portal = self._held.enter_context(start_blocking_portal())
         self._held.callback(self._portal.call, self._portal.stop, True)  # cancels what is left
         self._held.callback(self._portal.call, self._client.close)
@@ -86,11 +86,13 @@ class Server(Sampler):
 
     def poll(self) -> list[Completion]:
         try:
-            return [self._done.get(timeout=_POLL_SECONDS).result()]
+            done = self._done.get(timeout=_POLL_SECONDS)
         except Empty:
+            if (silence := monotonic() - self._heard) > _LONG_SILENCE_SECONDS:
+                self._announce(f"no reply for {silence:.0f} s; still waiting", self.timeout)
             return []
-        except (LookupError, TypeError) as error:
-            raise RunError(f"{self.url} sent a reply that lacks a field: {error!r}") from error
+        self._heard = monotonic()
+        return [done.result()]
 
     def unload(self) -> None:
         self._held.close()
@@ -118,64 +120,86 @@ class Server(Sampler):
             raise ConfigError("the variable that model.sampler.api_key_env names holds no key")
         return key
 
-    async def _json(self, path: str, body: dict[str, Any] | None = None) -> Any:
-        answer = await self._send(path, body)
-        with suppress(ValueError):
-            return json.loads(answer)
-        raise RunError(f"{self.url} did not answer {path} with JSON")
+    def _masked(self, text: str) -> str:
+        return text.replace(self._key(), "***") if self.api_key_env else text
 
-    async def _send(self, path: str, body: dict[str, Any] | None = None) -> Any:
+    def _announce(self, wait: str, seconds: float) -> None:
+        """Once, and not for every request that waits."""
+        if monotonic() >= self._quiet_until:
+            self._quiet_until = monotonic() + seconds
+            log.warning("%s: %s", self.url, self._masked(wait))
+
+    async def _send(self, path: str, body: dict[str, Any] | None, read: Callable[[Any], T]) -> T:
+        """What `read` makes of the JSON that comes back. An odd reply is asked for again."""
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(Passing),
             stop=tenacity.stop_after_attempt(self.retries + 1),
             wait=self._pause,
+            before_sleep=self._before_pause,
             reraise=True,
         )
         try:
-            return await retrying(self._try, path, body)
+            return await retrying(self._try, path, body, read)
+        except Withheld:
+            raise
         except Passing as last:
-            raise RunError(f"{self.url}: {last.fault}, after {self.retries + 1} tries") from None
+            tries = f"{self.retries + 1} {'tries' if self.retries else 'try'}"
+            raise RunError(f"{self.url}: {self._masked(last.fault)}, after {tries}") from None
 
     def _pause(self, state: Any) -> float:
-        asked: float | None = state.outcome.exception().pause
-        doubled: float = self.backoff * (2 ** (state.attempt_number - 1) + random.random())
-        return doubled if asked is None else asked
+        met: Passing = state.outcome.exception()
+        doubled: float = 2 ** min(state.attempt_number - 1, 30) + random.random()
+        own = min(self.backoff * doubled * (_BUSY if met.busy else 1), MAX_PAUSE_SECONDS)
+        return own if met.pause is None else met.pause
 
-    async def _try(self, path: str, body: dict[str, Any] | None) -> Any:
+    def _before_pause(self, state: Any) -> None:
+        fault, pause = state.outcome.exception().fault, state.upcoming_sleep
+        if pause > MAX_PAUSE_SECONDS:
+            raise RunError(f"{self.url} asks us to wait {pause:,.0f} s, over an hour ({fault})")
+        if pause >= _LONG_PAUSE_SECONDS:
+            self._announce(f"{fault}; waiting {pause:,.0f} s to try again", pause)
+
+    async def _try(self, path: str, body: dict[str, Any] | None, read: Callable[[Any], T]) -> T:
+        text = (await self._fetch(path, body, self.timeout)).decode("utf-8-sig", "replace")
+        try:
+            answer = json.loads(text, strict=False)
+        except (ValueError, RecursionError):
+            answer = text
+        try:
+            return read(answer)
+        except (LookupError, TypeError, ValueError, AttributeError):
+            fault = "is not JSON" if answer is text else "lacks a field, or has an odd one"
+            raise Passing(f"the reply to {path} {fault}: {self._masked(text)[:300]!r}") from None
+
+    async def _fetch(self, path: str, body: dict[str, Any] | None, seconds: float) -> bytes:
         import openai
 
         try:
-            async with asyncio.timeout(self.timeout):
+            async with asyncio.timeout(seconds):
                 if body is None:
                     return await self._client.get(path, cast_to=bytes)
                 return await self._client.post(path, cast_to=bytes, body=body)
         except TimeoutError:
-            raise Passing(f"no answer within {self.timeout:g} s") from None
-        except openai.APIConnectionError:
-            raise Passing("no connection") from None
+            raise Passing(f"no answer within {seconds:g} s") from None
+        except openai.APIConnectionError as error:
+            if isinstance(error.__cause__, Passing):
+                raise error.__cause__ from None
+            raise Passing(f"no connection, or one that broke ({error.__cause__!r:.200})") from None
         except openai.APIStatusError as error:
-            raise self._explained(error.response, (body or {}).get("model")) from None
-
-    def _explained(self, response: Any, model: str | None) -> Exception:
-        url, status, key = self.url, response.status_code, self._key()
-        said = response.text.replace(key, "***") if key else response.text
-        said = f"HTTP {status}: {said[:500]!r}"
-        if status in (401, 403):
-            fault = "refused the key in api_key_env" if key else "wants a key: set api_key_env"
-            return ConfigError(f"{url} {fault} (HTTP {status})")
-        if status in (408, 409, 429) or status >= 500:
-            return Passing(said, _retry_after(response.headers.get("retry-after", "")))
-        if status == 413 or _TOO_LONG.search(said):
-            return ConfigError(
-                f"a prompt is too long for the model at {url}; lower "
-                f"model.rollout.max_prompt_tokens or the reply's max_tokens ({said})"
-            )
-        if model and (status == 404 or "model" in said.lower()):
-            return ConfigError(f"{url} does not serve the model '{model}' as asked ({said})")
-        return ConfigError(f"{url} refused the request ({said})")
+            got, model = error.response, (body or {}).get("model")
+            said = self.url, got.status_code, got.headers, self._masked(got.text)
+            raise faults.of_status(*said, key=bool(self.api_key_env), model=model) from None
 
 
-def _retry_after(header: str) -> float | None:
-    with suppress(ValueError):
-        return max(parsedate_to_datetime(header).timestamp() - time(), 0)
-    return float(header) if re.fullmatch(r"\d{1,9}(\.\d+)?", header) else None
+async def _bound(response: Any) -> None:
+    """Stop reading a body that passes the limit, once unpacked. The client has no such setting."""
+    chunks = response.aiter_bytes
+
+    async def bounded(*args: Any) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in chunks(*args):
+            if (size := size + len(chunk)) > MAX_BODY_BYTES:
+                raise Passing(f"the reply is too large: the limit is {MAX_BODY_BYTES >> 20} MiB")
+            yield chunk
+
+    response.aiter_bytes = bounded

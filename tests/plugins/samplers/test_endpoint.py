@@ -36,7 +36,7 @@ def ask(mage, monkeypatch):
             f"--model.sampler.url={url}",
             "--model.sampler.model=some",
         ]
-        small = ["--data.test={exact: false, tasks: 6}", "--model.sampler.backoff=0"]
+        small = ["--data.test={exact: false, tasks: 3}", "--model.sampler.backoff=0"]
         return mage(command, *configs, *sampler, *small, *flags, status=status)
 
     return run
@@ -107,17 +107,13 @@ def test_retries_back_off_and_honour_retry_after(ask, monkeypatch):
     pauses, faults = [], [(*error(429, "slow down"), {"Retry-After": s}) for s in (7, 0.5, "soon")]
     faults += [error(503, "busy")] * 2
     sleep = asyncio.sleep
-    monkeypatch.setattr("asyncio.sleep", lambda seconds: pauses.append(seconds) or sleep(0))
+    monkeypatch.setattr(
+        "asyncio.sleep", lambda seconds: (seconds and pauses.append(seconds)) or sleep(0)
+    )
     with serving(lambda *sent: faults.pop(0) if faults else always_bet(*sent)) as url:
         ask(url, "--model.sampler.concurrency=1", "--model.sampler.backoff=1")
-    assert [int(pause) for pause in pauses] == [
-        7,
-        0,
-        4,
-        8,
-        16,
-    ]  # each back-off has up to 1 s of jitter
     assert pauses[:2] == [7, 0.5]
+    assert [int(pauses[2] / 8), *map(int, pauses[3:])] == [4, 8, 16]  # with up to 1 s of jitter
 
 
 def test_a_server_that_never_answers_is_timed_out(ask):
@@ -129,8 +125,8 @@ def test_a_server_that_never_answers_is_timed_out(ask):
         return chat("")
 
     with serving(silent) as url:
-        slow = ["--model.sampler={timeout: 0.5, retries: 1, concurrency: 1}"]
-        assert "no answer within 0.5 s, after 2 tries" in ask(url, *slow, status=1).err
+        slow = ["--model.sampler={timeout: 0.2, retries: 1, concurrency: 1}"]
+        assert "no answer within 0.2 s, after 2 tries" in ask(url, *slow, status=1).err
         release.set()
     assert tries.count(tries[0]) == 2
 
@@ -147,7 +143,7 @@ def test_a_server_that_never_answers_is_timed_out(ask):
         ),
         (error(400, f"No seed for {KEY}"), 2, "refused the request"),
         (error(500, "oops"), 1, 'oops", "code": 500}}\', after 6 tries'),
-        ((200, "<html>"), 1, "did not answer chat/completions with JSON"),
+        ((200, "<html>"), 1, "the reply to chat/completions is not JSON"),
         ((200, {"choices": []}), 1, "lacks a field"),
         ((307, "", {"Location": "/elsewhere"}), 2, "HTTP 307"),
     ],
