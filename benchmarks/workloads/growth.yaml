@@ -3,9 +3,9 @@ extends: [games/kuhn, common.yaml]
 data:
   env: {name: wordy_kuhn}
   groups: 2
-  group_size: 8
+  group_size: 4
 model:
-  policy: {name: scratch, scratch: {layers: 4, width: 256}}
+  policy: {name: scratch, scratch: {layers: 2, width: 128}}
   rollout:
     episodes: 3
     action: {format: choice}

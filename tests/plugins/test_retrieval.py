@@ -11,7 +11,7 @@ from toys import Corridor, Doors
 from mage_pl import ConfigError, Episode, Step, Task
 from mage_pl.rollout import scheduler
 from mage_pl.rollout.meta_episode import Match
-from mage_plugins.retrieval import embedder
+from mage_plugins.retrieval import embedder, index
 from mage_plugins.retrieval.a_mem import AMem
 from mage_plugins.retrieval.memento import Memento
 
@@ -99,6 +99,19 @@ def test_memento_shows_the_nearest_distinct_cases_with_their_rewards(counted):
     assert len(counted) == len(set(counted))
 
 
+@pytest.mark.parametrize("memory", [AMem(), Memento()], ids=["a_mem", "memento"])
+def test_a_move_embeds_its_observation_alone_however_much_is_remembered(monkeypatch, memory):
+    asked, episodes, indexes = [], [], len(index._indexes)
+    monkeypatch.setattr(embedder, "embed", lambda name, text: asked.append(text) or numpy.ones(2))
+    for number in range(50):
+        episodes.append(episode((f"state {number}", "go")))
+        memos = [memory.retrieve(episodes, "now") for _ in range(3)]
+    assert len(asked) == 50 + 3 * 49
+    assert len(memos[0]) <= 6 and "state 49" in shown(memos[0])
+    episodes.clear()
+    assert len(index._indexes) <= indexes
+
+
 def test_memento_retrieves_anew_for_each_move(counted):
     meta = play_one(Corridor(), lambda ask: "go", memory=Memento())
     assert [turn.kind for turn in meta.turns] == ["act"] * 6
@@ -167,12 +180,10 @@ def test_a_malformed_reply_leaves_a_bounded_note_of_the_episode(counted, reply):
 
 
 @pytest.mark.parametrize("memory", [AMem(), Memento()], ids=["a_mem", "memento"])
-def test_the_blanked_control_learns_nothing_from_the_titles(counted, memory):
-    metas = [play_one(Corridor(n), lambda ask: "go", memory=memory, forgets=True) for n in (1, 4)]
-    short, long = ([t.reply.prompt for t in m.turns if t.anchor == "at 0"] for m in metas)
-    assert short == long
-    assert len(set(short)) == 3
-    assert "at 0" not in short[2].partition("This episode")[0]
+def test_the_control_with_no_memory_is_prompted_as_a_first_episode(counted, memory):
+    meta = play_one(Corridor(), lambda ask: "go", memory=memory, forgets=True)
+    first, *later = (turn.reply.prompt for turn in meta.turns if turn.anchor == "at 0")
+    assert later == [first] * 2
 
 
 def test_the_swapped_control_shows_the_donors_notes_as_they_stood(counted):

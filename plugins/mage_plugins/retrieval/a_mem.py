@@ -5,7 +5,7 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 
 from mage_pl import Episode, Memo, Memory, require_positive
-from mage_plugins.retrieval import embedder
+from mage_plugins.retrieval import embedder, index
 
 _CONTENT_CHARACTERS, _EXCERPT_CHARACTERS, _CONTEXT_CHARACTERS = 2000, 300, 300
 _MAX_TERMS, _TERM_CHARACTERS = 6, 30
@@ -80,7 +80,7 @@ class AMem(Memory):
 
     def retrieve(self, episodes: Sequence[Episode], observation: str) -> list[Memo]:
         notes = _notes(episodes)
-        found = self._nearest(observation, notes, self.top_k)
+        found = index.nearest(self.embedder, _entries, episodes, observation, self.top_k)
         linked = dict.fromkeys([*found, *(link for i in found for link in notes[i].links)])
         return _memos([notes[i] for i in reversed(linked)])  # a long prompt loses the first
 
@@ -88,7 +88,8 @@ class AMem(Memory):
         notes, note = list(_notes(episodes[:-1])), _plain(episodes[-1])
         reply = yield _DESCRIBE.format(content=note.text())
         note = replace(_revised(note, reply), keywords=_terms(_field(reply, "keywords")))
-        if near := sorted(self._nearest(note.text(), notes, self.neighbours)):
+        found = index.nearest(self.embedder, _entries, episodes[:-1], note.text(), self.neighbours)
+        if near := sorted(found):
             shown = "\n\n".join(f"Note {i + 1}\n{notes[i].text(_EXCERPT_CHARACTERS)}" for i in near)
             reply = yield _EVOLVE.format(note=note.text(_EXCERPT_CHARACTERS), neighbours=shown)
             named = re.findall("[0-9]+", _field(reply, "links"))
@@ -98,8 +99,9 @@ class AMem(Memory):
                 notes[i] = _revised(notes[i], reply, rf"note {i + 1}\W+")
         episodes[-1].kept = (*notes, note)  # a new tuple: earlier episodes keep what they had
 
-    def _nearest(self, query: str, notes: Sequence[Note], count: int) -> list[int]:
-        return embedder.nearest(self.embedder, query, [note.text() for note in notes], count)
+
+def _entries(episodes: Sequence[Episode]) -> index.Entries:
+    return [(note.text(), place) for place, note in enumerate(_notes(episodes))]
 
 
 def _notes(episodes: Sequence[Episode]) -> tuple[Note, ...]:

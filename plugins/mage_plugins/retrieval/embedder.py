@@ -1,7 +1,6 @@
-"""Finds the texts that are nearest in meaning, with a sentence embedding model."""
+"""Turns texts into vectors, with a sentence embedding model."""
 
 import threading
-from collections.abc import Sequence
 from functools import cache, lru_cache, partial
 from typing import Any
 
@@ -26,14 +25,10 @@ def load(name: str) -> Any:
         raise ConfigError(f"cannot load the embedding model '{name}': {error}") from error
 
 
-def nearest(name: str, query: str, texts: Sequence[str], count: int) -> list[int]:
-    """The indices of the `count` nearest by cosine, nearest first. Of equals, the later leads."""
-    if len(texts) < 2:
-        return list(range(len(texts)))
+def embed(name: str, text: str) -> Any:
+    """A vector of length 1."""
     with _lock:
-        target, *others = (_embed(name, clipped(t, _MAX_CHARACTERS)) for t in (query, *texts))
-    scores = [float(target @ other) for other in others]
-    return sorted(range(len(texts)), key=lambda i: (scores[i], i), reverse=True)[:count]
+        return _embed(name, clipped(text, _MAX_CHARACTERS))
 
 
 def clipped(text: str, limit: int) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mage_pl import Episode, Memo, Memory, Step, require_positive
-from mage_plugins.retrieval import embedder
+from mage_plugins.retrieval import embedder, index
 
 _SHOWN_CHARACTERS = 1000
 _Case = tuple[Step, float, bool]  # a move, and the reward and success of its episode
@@ -29,13 +29,28 @@ class Memento(Memory):
         embedder.load(self.embedder)
 
     def recall(self, episodes: Sequence[Episode]) -> list[Memo]:
-        return _memos(_bank(episodes), len(episodes))
+        return self._memos(_bank(episodes), len(episodes))
 
     def retrieve(self, episodes: Sequence[Episode], observation: str) -> list[Memo]:
-        bank = _bank(episodes)
-        cases, states = list(bank), [step.observation for step, _, _ in bank]
-        found = sorted(embedder.nearest(self.embedder, observation, states, self.top_k))
-        return _memos({cases[i]: bank[cases[i]] for i in found}, len(episodes))
+        found = index.nearest(self.embedder, _entries, episodes, observation, self.top_k)
+        return self._memos({case: n for _, case, n in sorted(found)}, len(episodes))
+
+    def _memos(self, bank: dict[_Case, int], episodes: int) -> list[Memo]:
+        """One for each episode that has a case, and for the last few that have none."""
+        shown = {*bank.values(), *range(max(episodes - self.top_k - 1, 1), episodes + 1)}
+        texts: dict[int, list[str]] = {number: [] for number in sorted(shown)}
+        for (step, reward, success), number in bank.items():
+            texts[number].append(
+                f"\nState: {embedder.clipped(step.observation, _SHOWN_CHARACTERS)}"
+                f"\nAction: {embedder.clipped(step.action or 'no valid move', _SHOWN_CHARACTERS)}"
+                f"\nEpisode's reward: {reward:g} ({'success' if success else 'failure'})"
+            )
+        return [Memo(f"Cases of episode {n}", "".join(t) or "none") for n, t in texts.items()]
+
+
+def _entries(episodes: Sequence[Episode]) -> index.Entries:
+    cases = enumerate(_bank(episodes).items())
+    return [(case[0].observation, (place, case, number)) for place, (case, number) in cases]
 
 
 def _bank(episodes: Sequence[Episode]) -> dict[_Case, int]:
@@ -47,15 +62,3 @@ def _bank(episodes: Sequence[Episode]) -> dict[_Case, int]:
             bank.pop(case, None)
             bank[case] = number
     return bank
-
-
-def _memos(bank: dict[_Case, int], episodes: int) -> list[Memo]:
-    """One for each episode: one for each case would tell the blanked control how long it was."""
-    texts: dict[int, list[str]] = {number: [] for number in range(1, episodes + 1)}
-    for (step, reward, success), number in bank.items():
-        texts[number].append(
-            f"\nState: {embedder.clipped(step.observation, _SHOWN_CHARACTERS)}"
-            f"\nAction: {embedder.clipped(step.action or 'no valid move', _SHOWN_CHARACTERS)}"
-            f"\nEpisode's reward: {reward:g} ({'success' if success else 'failure'})"
-        )
-    return [Memo(f"Cases of episode {n}", "".join(cases) or "none") for n, cases in texts.items()]
