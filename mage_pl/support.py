@@ -12,7 +12,7 @@ from mage_pl.files.documents import unique_keys
 from mage_pl.files.hub import cache_first
 from mage_pl.files.limits import MAX_TABLE_BYTES, require_size
 from mage_pl.files.text import open_text, read_text, user_path
-from mage_pl.rollout.replies import last_boxed
+from mage_pl.rollout.replies import last_boxed, without_markdown
 from mage_pl.rollout.tasks import prepare
 
 __all__ = [
@@ -38,4 +38,5 @@ __all__ = [
     "unique_keys",
     "unknown",
     "user_path",
+    "without_markdown",
 ]

@@ -19,7 +19,7 @@ from mage_pl.config.schema import plugin
 from mage_pl.config.sections import Config
 from mage_pl.files import documents
 from mage_pl.files import text as files
-from mage_plugins.envs.shared import table
+from mage_plugins.envs.shared import parquet, table
 from mage_plugins.envs.sokoban.level_files import read_levels
 from mage_plugins.envs.webshop import sources
 from mage_plugins.envs.webshop.entries import entries
@@ -208,7 +208,7 @@ def test_a_products_second_entry_does_not_replace_its_first():
         (["--data.env.seats", "[0]"], "base.yaml, line 4: data.env: max_turns"),
         (["--data.env.max_turns", "-2"], "error: data.env: max_turns"),
         (["--config", "other.yaml"], "other.yaml, line 2: data.env: unknown environment"),
-        (["--model.loss.entrpy", "1"], "error: unknown key 'model.loss.entrpy'"),
+        (["--data.env.max_turns=1", "--model.loss.entrpy=1"], "error: model.loss.entrpy: unknown"),
     ],
 )
 def test_the_layer_that_set_a_value_is_blamed(mage, flags, blamed):
@@ -273,9 +273,9 @@ def test_an_error_cannot_paint_the_terminal(mage):
 @pytest.mark.parametrize(("limit", "message"), [("TABLE_BYTES", "large"), ("PARQUET_ROWS", "rows")])
 def test_parquet_is_measured_before_it_is_unpacked(monkeypatch, limit, message):
     pyarrow.parquet.write_table(pyarrow.table({"answer": ["a", "b", "c"]}), "a.parquet")
-    monkeypatch.setattr(table, f"MAX_{limit}", 2)
+    monkeypatch.setattr(parquet, f"MAX_{limit}", 2)
     with pytest.raises(ConfigError, match=message):
-        table.read_table(Path("a.parquet"), ["answer"])
+        list(table.read_table(Path("a.parquet"), ["answer"]))
 
 
 def tower(first, others):

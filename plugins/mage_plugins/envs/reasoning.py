@@ -1,13 +1,11 @@
 """reasoning-gym's generated tasks. The library runs in the checking process only."""
 
-import inspect
 import json
 import random
-import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property, lru_cache
+from itertools import product
 from typing import Any
 
 from mage_pl import (
@@ -23,18 +21,13 @@ from mage_pl import (
     require_range,
 )
 from mage_pl.support import import_extra, uniform, unknown
+from mage_plugins.envs import reasoning_guards
+from mage_plugins.envs.shared.unusable import Fits, fitting
 from mage_plugins.envs.shared.worker import Worker, time_limit
 
 _HELD_OUT = 0.1
 _MAX_ANSWER_CHARACTERS = 100_000
-# Some of the library's scorers run an answer as Python. They are given formulas only: numbers,
-# operators, brackets, single letters, and the names of common functions.
-_RUNS_ANSWERS = re.compile(r"\b(?:eval|exec|parse_expr|sympify)\(\s*\w*answer")
-_FORMULA = re.compile(
-    r"""(?:\d++(?:\.\d+)?+|[-+*/^()\[\],\s]|'\w?'|"\w?"|"""
-    r"\b(?:[A-Za-z_]|a?(?:sin|cos|tan)h?|sec|csc|cot|exp|log|ln|sqrt|pi|Abs)\b)*+",
-    re.ASCII,
-)
+_NONSENSE, _PROBED = ("no idea", "?"), 3
 _checker = Worker()
 
 
@@ -43,6 +36,10 @@ class _Question:
     number: int
     text: str
     answer: str | None
+
+    @property
+    def place(self) -> str:
+        return f"question {self.number}"
 
 
 @dataclass(kw_only=True)
@@ -78,14 +75,17 @@ class ReasoningGym(Environment):
         _checker.close()
 
     def size(self, split: Split) -> int:
-        return len(_splits(self._recipe)[split])
+        return len(self._questions[split])
+
+    def keep_fitting(self, fits: Fits) -> None:
+        self._questions = fitting(_splits(self._recipe), fits)
 
     def rules(self, task: Task) -> str:
         return ""
 
     def play(self, task: Task, start: Chance, luck: Chance) -> Play:
         question = self._question(task)
-        answer = yield Observation(question.text)
+        answer = yield Observation(question.text, forfeit=0.0)
         if not 0 < len(answer) <= _MAX_ANSWER_CHARACTERS:
             return Outcome("You gave no answer.", 0.0, False, "wrong", True, {"score": 0.0})
         score = _checker.call(_score, self._recipe, question.number, answer, self.check_seconds)
@@ -101,8 +101,12 @@ class ReasoningGym(Environment):
     def _recipe(self) -> str:
         return json.dumps([self.dataset, self.options, self.problems], sort_keys=True)
 
+    @cached_property
+    def _questions(self) -> dict[Split, list[_Question]]:
+        return _splits(self._recipe)
+
     def _question(self, task: Task) -> _Question:
-        return _splits(self._recipe)[task.split][task.index]
+        return self._questions[task.split][task.index]
 
 
 @lru_cache(maxsize=64)
@@ -128,6 +132,9 @@ def _generate(recipe: str) -> list[tuple[str, str | None]]:
         raise
     except Exception as error:  # it refuses options by assertions, or only when it uses them
         raise ConfigError(f"reasoning-gym cannot generate {recipe}: {error}") from error
+    for number, reply in product(range(min(len(entries), _PROBED)), _NONSENSE):
+        if _score(recipe, number, reply, 0) >= 1:  # in another version, or with other options
+            raise ConfigError(f"reasoning-gym's scorer pays the reply {reply!r} in {recipe}")
     return [
         (e["question"].strip(), None if e["answer"] is None else str(e["answer"])) for e in entries
     ]
@@ -135,13 +142,8 @@ def _generate(recipe: str) -> list[tuple[str, str | None]]:
 
 def _score(recipe: str, number: int, answer: str, seconds: float) -> float:
     dataset, entry = _dataset(recipe), _entry(recipe, number)
-    if _runs_answers(type(dataset).__module__) and not _FORMULA.fullmatch(answer):
-        return float(answer == entry["answer"])
     with time_limit(seconds):
-        try:
-            return float(dataset.score_answer(answer, entry))
-        except Exception:
-            return 0.0
+        return reasoning_guards.score(json.loads(recipe)[0], dataset, answer, entry)
 
 
 @lru_cache(maxsize=64)
@@ -164,8 +166,3 @@ def _entry(recipe: str, number: int) -> dict[str, Any]:
     dataset = _dataset(recipe)
     random.seed(number)  # some generators draw from the global one
     return dict(dataset[number])
-
-
-@lru_cache(maxsize=64)
-def _runs_answers(module: str) -> bool:
-    return bool(_RUNS_ANSWERS.search(inspect.getsource(sys.modules[module])))

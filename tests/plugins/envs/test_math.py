@@ -206,6 +206,7 @@ def test_layouts_and_columns(monkeypatch):
         ("problem,result\np,1", {"answer_column": "resalt"}, "did you mean 'result'"),
         ("problem,answer\np,1\nq,", {}, "line 3: the answer is empty"),
         ("problem;answer\np;3,5", {}, "line 2: the answer 3,5 may be a number or a list"),
+        ("problem,answer\np,(7)", {}, "line 2: the answer .7. may be a negative number"),
         ("problem,answer\np," + "so " * 200, {}, "line 2: the answer has over 500"),
     ],
 )
@@ -217,14 +218,14 @@ def test_bad_data_is_found_when_it_is_prepared(content, fields, message):
         env.prepare()
 
 
-def test_one_file_is_split_by_its_seed_with_duplicates_together():
+def test_one_file_is_split_by_its_seed_and_a_duplicate_counts_once():
     copies = [{**row, "problem": row["problem"].upper() + " "} for row in numbered(*range(50))]
     env = Math(path=write("all.jsonl", *numbered(*range(50)), *copies))
     found = texts(env)
-    assert [len(found[s]) for s in SPLITS] == [80, 10, 10]
+    assert [len(found[s]) for s in SPLITS] == [40, 5, 5]
     assert [len({text.lower() for text in found[s]}) for s in SPLITS] == [40, 5, 5]
     assert texts(replace(env)) == found != texts(replace(env, split_seed=1))
-    assert [replace(env, test_only=True).size(s) for s in SPLITS] == [0, 0, 100]
+    assert [replace(env, test_only=True).size(s) for s in SPLITS] == [0, 0, 50]
 
 
 def test_a_folders_files_are_its_splits_and_test_problems_are_never_trained_on(caplog):

@@ -33,6 +33,7 @@ FORMS = {
     "lines.jsonl": LINES,
     "lines.JSON": LINES,
     "joined.jsonl": LINES.replace("\n", "\n\ufeff", 1),
+    "commas.jsonl": LINES.replace("}\n", "},\n"),
     "list.json": json.dumps(RECORDS, indent=2),
     "wrapped.json": json.dumps({"name": "set", "data": RECORDS}),
     "numbers.jsonl": LINES.replace('"1e-6"', "1e-6").replace('"2.50"', "2.50"),

@@ -1,40 +1,19 @@
-"""Finds the final answer in a text, and compares two answers."""
+"""Compares two answers, and finds where a solution gives one away."""
 
 import logging
 import math
 import re
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-from mage_pl.support import import_extra, last_boxed
+from mage_pl.support import import_extra
+from mage_plugins.envs.maths import notation
+from mage_plugins.envs.maths.finding import plain, unwrapped
 from mage_plugins.envs.shared.worker import time_limit
 
-MAX_ANSWER_CHARACTERS = 500
-_TEXT = re.compile(r"\\(?:text|texttt|textbf|mathrm)\{([^{}]*)\}")
-_UNIT = re.compile(r"(?<=\d) +[a-z]{4,}(?: [a-z]+)?$")  # math-verify knows it only in \text{}
 _ANNOUNCED = r"\\boxed|\\fbox|^####[^\n]*\s*\Z|\banswer is\b"
 _RELATIVE_TOLERANCE = 1e-4
 _WORD, _WORDS_OF_TALK = re.compile(r"(?<!\S)[A-Za-z]{2,}(?=[\s,.])"), 8
-
-
-def final_answer(reply: str, *, lenient: bool = False) -> str | None:
-    """The last box; else GSM8K's last line, what follows "the answer is", or the whole reply."""
-    answer = last_boxed(reply)
-    if answer is None and not lenient:
-        answer = after_hashes(reply)
-    if answer is None:
-        *before, answer = re.split(r"(?i)the (?:final )?answer is:?", reply)
-        if before:
-            answer = re.split(r"\n|\.\s", answer.strip())[0]
-    if len(answer) > MAX_ANSWER_CHARACTERS:
-        return None
-    return _unwrapped(answer) or None
-
-
-def after_hashes(text: str) -> str | None:
-    """The `72` of a last line `#### 72`."""
-    _, hashes, answer = text.rstrip().rpartition("\n")[2].rpartition("####")
-    return answer.strip() if hashes else None
 
 
 def before_answer(solution: str, answer: str) -> str:
@@ -44,7 +23,10 @@ def before_answer(solution: str, answer: str) -> str:
 
 
 def same_text(gold: str, given: str) -> bool:
-    return _words(gold) == _words(given)
+    """Spaces beside a sign do not count, nor the case of a word."""
+    first, second = (re.sub(r" (?=[-+=])|(?<=[-+=]) ", "", _words(one)) for one in (gold, given))
+    is_word = re.fullmatch("[A-Za-z][a-z]{2,}|[Nn]o", first)
+    return first.casefold() == second.casefold() if is_word else first == second
 
 
 def is_talk(gold: str, given: str) -> bool:
@@ -64,7 +46,7 @@ def equivalent(gold: str, given: str, lenient: bool, seconds: float) -> bool:
     library = _math_verify()
     with time_limit(seconds):
         try:
-            golds, givens = _parse(library, _unwrapped(gold)), _parse(library, given)
+            golds, givens = (_parse(library, one) for one in notation.latex(unwrapped(gold), given))
             if lenient and _nearly([*golds, _words(gold)], [*givens, _words(given)]):
                 return True
             return bool(library.verify(golds, givens, timeout_seconds=None))
@@ -76,6 +58,9 @@ def equivalent(gold: str, given: str, lenient: bool, seconds: float) -> bool:
 def _math_verify() -> Any:
     library = import_extra("math_verify", "math")
     logging.getLogger("math_verify").setLevel(logging.ERROR)  # it warns that it has no time limit
+    # It rounds to six decimals, so that all tiny values are equal, and has no setting against it.
+    grader = library.grader
+    grader.sympy_numeric_eq = partial(notation.same_value, grader.sympy_numeric_eq)
     library.verify(_parse(library, r"\frac{x}{2}"), _parse(library, "0.5 x"), timeout_seconds=None)
     return library
 
@@ -83,7 +68,7 @@ def _math_verify() -> Any:
 def _parse(library: Any, answer: str) -> list[Any]:
     """The expression, if it can be read, and its normalized text."""
     latex = [library.LatexExtractionConfig(boxed_match_priority=0)]
-    boxed = "\\boxed{" + _UNIT.sub(r"\\text{\g<0>}", answer) + "}"
+    boxed = "\\boxed{" + answer + "}"
     return list(library.parse(boxed, latex, extraction_mode="first_match", parsing_timeout=None))
 
 
@@ -109,17 +94,8 @@ def _number(form: Any) -> float:
         return math.nan
 
 
-def _unwrapped(answer: str) -> str:
-    """Without Markdown, the marks around a formula, or a full stop."""
-    answer = answer.strip().removesuffix(".").strip()
-    for opening, closing in ("**", "**"), ("`", "`"), (r"\(", r"\)"), (r"\[", r"\]"), *["$$"] * 2:
-        if answer.startswith(opening) and answer.endswith(closing):
-            answer = answer.removeprefix(opening).removesuffix(closing).strip()
-    return answer
-
-
 def _words(answer: str) -> str:
-    return " ".join(_TEXT.sub(r"\1", _unwrapped(answer)).split())
+    return " ".join(plain(unwrapped(answer)).split())
 
 
 def _spellings(answer: str) -> str:

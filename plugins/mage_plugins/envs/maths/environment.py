@@ -1,6 +1,7 @@
 """Math problems from the user's files, with QuestA's hints."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -18,10 +19,11 @@ from mage_pl import (
     require_range,
 )
 from mage_pl.support import user_path
-from mage_plugins.envs.maths import answers, problems
+from mage_plugins.envs.maths import answers, finding, problems
+from mage_plugins.envs.shared.hints import hint
+from mage_plugins.envs.shared.unusable import Fits, fitting
 from mage_plugins.envs.shared.worker import Worker
 
-_MIN_HINT_CHARACTERS = 10
 _checker = Worker()
 _call = lru_cache(maxsize=4096)(_checker.call)  # a group repeats its answers
 
@@ -65,6 +67,7 @@ class Math(Environment):
         require_positive(self, "held_out", "check_seconds", "reward_scale")
         require_range(self, "held_out", high=0.4)
         require_range(self, "check_seconds", high=3600)
+        self._fits: Fits | None = None
 
     def prepare(self) -> None:
         self.size("train")
@@ -76,16 +79,23 @@ class Math(Environment):
     def size(self, split: Split) -> int:
         return len(self._splits[split])
 
+    def keep_fitting(self, fits: Fits) -> None:
+        self._fits, self._splits = fits, fitting(self._loaded, fits)
+
+    def independent_unit(self, task: Task) -> str:
+        return self._problem(task).key
+
     def rules(self, task: Task) -> str:
         return ""
 
     def play(self, task: Task, start: Chance, luck: Chance) -> Play:
         problem = self._problem(task)
-        reply = yield Observation(problem.text + self._hint(task))
-        answer = answers.final_answer(reply, lenient=self.lenient)
-        if answer is None:
+        reply = yield Observation(problem.text + self._hint(task), forfeit=0.0)
+        if reply and getattr(reply, "form", None) == "boxed":  # which gives the last box alone
+            reply = getattr(reply, "said", reply)
+        if not (readings := finding.readings(reply, lenient=self.lenient)):
             return Outcome("You gave no final answer.", 0.0, False, "wrong", invalid=True)
-        right = answers.same_text(problem.answer, answer) or self._equal(problem.answer, answer)
+        right = any(self._agrees(problem.answer, parts) for parts in readings)
         note = "right" if right else "wrong"
         return Outcome(f"Your answer is {note}.", float(right), right, note)
 
@@ -96,14 +106,25 @@ class Math(Environment):
         texts = self.expert(task, ()), self._problem(task).solution
         return [text for text in texts if text and not task.hint]
 
+    def _agrees(self, gold: str, parts: Sequence[str]) -> bool:
+        """Several parts make up the answer, or each is the answer in another form."""
+        if all(self._equal(gold, part) for part in dict.fromkeys(parts)):
+            return True
+        is_list = len(parts) > 1 and not re.fullmatch(r"[-\d.]+|\d{1,3}(,\d{3})+", gold)
+        return is_list and self._equal(gold, ", ".join(parts))
+
     def _equal(self, gold: str, given: str) -> bool:
-        if answers.is_talk(gold, given):
-            return False
+        if (is_same := answers.same_text(gold, given)) or answers.is_talk(gold, given):
+            return is_same
         return bool(_call(answers.equivalent, gold, given, self.lenient, self.check_seconds))
 
     @cached_property
     def _splits(self) -> problems.Splits:
-        columns = self.problem_column, self.answer_column, self.solution_column
+        return self._loaded
+
+    @cached_property
+    def _loaded(self) -> problems.Splits:
+        columns = problems.Columns(self.problem_column, self.answer_column, self.solution_column)
         path = user_path(self.path).absolute()
         return problems.load(path, columns, self.held_out, self.split_seed, self.test_only)
 
@@ -111,7 +132,6 @@ class Math(Environment):
         return self._splits[task.split][task.index]
 
     def _hint(self, task: Task) -> str:
-        """What follows the problem, to the letter as QuestA writes it."""
         if not task.hint:
             return ""
         if not any(problem.solution for problem in self._splits[task.split]):
@@ -120,7 +140,7 @@ class Math(Environment):
                 "set data.env.solution_column"
             )
         problem = self._problem(task)
-        hint = problem.solution[: math.floor(task.hint * len(problem.solution))]
+        start = problem.solution[: math.floor(task.hint * len(problem.solution))]
         if self.hide_answer:
-            hint = hint[: len(answers.before_answer(problem.solution, problem.answer))]
-        return f"\n\n## Hint.{hint}" if len(hint) >= _MIN_HINT_CHARACTERS else "\n\n"
+            start = start[: len(answers.before_answer(problem.solution, problem.answer))]
+        return hint(problem.text, start, self._fits)

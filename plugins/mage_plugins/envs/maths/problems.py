@@ -1,31 +1,30 @@
-"""Reads math problems from tables, and divides them into splits."""
+"""Reads math problems from tables."""
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
 from pathlib import Path
-from typing import get_args
+from typing import Any
 
 from mage_pl import ConfigError, Split
-from mage_pl.support import derive, last_boxed, unknown
-from mage_plugins.envs.maths.answers import MAX_ANSWER_CHARACTERS, after_hashes
-from mage_plugins.envs.shared.table import SUFFIXES, Row, plain_name, read_table
+from mage_pl.support import unknown
+from mage_plugins.envs.maths.finding import MAX_ANSWER_CHARACTERS, after_hashes, boxed
+from mage_plugins.envs.shared import splits
+from mage_plugins.envs.shared.table import Row, plain_name, read_table
+from mage_plugins.envs.shared.unusable import Unusable
 
 log = logging.getLogger(__name__)
-_SPLITS: tuple[Split, ...] = get_args(Split)
-_FILE_NAMES: dict[Split, str] = {
-    "train": "train|training",
-    "validation": "validation|valid|val|dev",
-    "test": "test",
-}
 _USUAL_COLUMNS = {
-    "problem": ("problem", "question"),
-    "answer": ("answer", "final_answer", "expected_answer"),
+    "problem": ("problem", "question", "prompt"),
+    "answer": ("answer", "final_answer", "expected_answer", "reward_model", "ground_truth"),
     "solution": ("generation", "solution"),
 }
+_NUMBER = r"[-\u2212+€$]?\s?({})\s?(?:%|€|[A-Za-z]{{1,3}}|[eE][-+]?\d+)?".format
+_COMMA = re.compile(_NUMBER(r"\d+,\d+"))
+_GROUPS_AND_COMMA = re.compile(_NUMBER(r"\d{1,3}(?:[.'\s]\d{3})+,\d+|\d{1,3}(?:\.\d{3}){2,}"))
+_THOUSANDS = re.compile(_NUMBER(r"[1-9]\d{0,2}[.,]\d{3}"))
 
 
 @dataclass(frozen=True)
@@ -33,111 +32,111 @@ class Problem:
     text: str
     answer: str
     solution: str
+    place: str
 
     @property
     def key(self) -> str:
-        """Equal for duplicates."""
-        return "".join(self.text.casefold().split())
+        return splits.key_of(self.text)
 
 
-Columns = tuple[str | None, ...]  # for each role, the name that the user gave, if any
+@dataclass(frozen=True)
+class Columns:
+    """The names that the user gave. The others are recognized."""
+
+    problem: str | None = None
+    answer: str | None = None
+    solution: str | None = None
+
+    def names(self, role: str) -> tuple[str, ...]:
+        given = getattr(self, role)
+        return (plain_name(given),) if given else _USUAL_COLUMNS[role]
+
+    def find(self, role: str, row: Row) -> str | None:
+        found = next(filter(row.has, self.names(role)), None)
+        if found is None and (given := getattr(self, role)):
+            raise ConfigError(f"{row.place}: {unknown('column', given, row.cells)}")
+        return found
+
+
 Splits = dict[Split, list[Problem]]
 
 
 def load(path: Path, columns: Columns, held_out: float, seed: int, test_only: bool) -> Splits:
     """Each split's problems. No problem, nor any duplicate of it, is in two."""
-    files = {file: _read(file, columns, file.stat().st_mtime_ns) for file in _files(path)}
-    everything = [problem for problems in files.values() for problem in problems]
-    splits: Splits = {split: [] for split in _SPLITS}
-    if test_only:
-        return splits | {"test": everything}
-    if path.is_dir() and any(_split_of(file) == "train" for file in files):
-        for file, problems in files.items():
-            splits[_split_of(file) or "train"] += problems
-        _remove_overlap(path, splits)
-    else:
-        splits["train"] = everything
-    _hold_out(splits, held_out, seed)
-    return splits
-
-
-def _files(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path]
-    tables = [file for file in sorted(path.glob("[!.]*")) if file.suffix.lower() in SUFFIXES]
-    if not tables:
+    if not (files := splits.tables(path, test_only=test_only)):
         raise ConfigError(
             f"no math problems at {path}. Put a JSON Lines, JSON, CSV or Parquet file there, or a "
             "folder of such files named train, validation and test, or set data.env.path. "
             "GSM8K's files are in github.com/openai/grade-school-math; "
             "docs/reference/math.md lists others"
         )
-    named = [file for file in tables if _split_of(file)]
-    if named and (others := [file.name for file in tables if file not in named]):
-        log.warning("%s: not read, as named for no split: %s", path, ", ".join(others))
-    return named or tables
+
+    def read(file: Path) -> Sequence[Problem]:
+        return _read(file, columns, file.stat().st_mtime_ns)
+
+    found: Splits = {"train": [], "validation": [], "test": []}
+    if test_only:
+        found["test"] = [problem for file in files for problem in read(file)]
+    else:
+        found = splits.divided(path, files, read, held_out, seed)
+    return {split: _distinct(problems, path) for split, problems in found.items()}
 
 
-def _split_of(file: Path) -> Split | None:
-    words = re.findall("[a-z]+", file.stem.lower())
-    found = (s for s, names in _FILE_NAMES.items() if set(words) & set(names.split("|")))
-    return next(found, None)
-
-
-def _remove_overlap(path: Path, splits: Splits) -> None:
-    taken: set[str] = set()
-    for split in reversed(_SPLITS):
-        kept = [problem for problem in splits[split] if problem.key not in taken]
-        if lost := len(splits[split]) - len(kept):
-            log.warning("%s: left %d problems out of %s, as they are held out", path, lost, split)
-        splits[split] = kept
-        taken |= {problem.key for problem in kept}
-
-
-def _hold_out(splits: Splits, share: float, seed: int) -> None:
-    """Fill the empty splits from training's, as long as a problem is left to train on."""
-    keys = sorted({problem.key for problem in splits["train"]}, key=lambda k: (derive(seed, k), k))
-    count = max(round(share * len(keys)), 1)
-    for split in reversed(_SPLITS):
-        if not splits[split] and len(keys) > count:
-            taken, keys = set(keys[:count]), keys[count:]
-            splits[split] = [problem for problem in splits["train"] if problem.key in taken]
-            splits["train"] = [problem for problem in splits["train"] if problem.key not in taken]
+def _distinct(problems: Iterable[Problem], source: Path) -> list[Problem]:
+    """Problems that differ only in spaces and case are two, if their answers differ."""
+    kept, seen, repeats = [], set[Any](), 0
+    for problem in problems:
+        marks = problem.text, (problem.key, problem.answer)
+        if seen.isdisjoint(marks):
+            kept.append(problem)
+            seen.update(marks)
+        else:
+            repeats += 1
+    if repeats:
+        log.warning("%s: %d rows repeat a problem, which counts once", source, repeats)
+    return kept
 
 
 @lru_cache(maxsize=64)
 def _read(file: Path, columns: Columns, modified: int) -> Sequence[Problem]:
-    rows = read_table(
-        file, [*chain(*_USUAL_COLUMNS.values()), *map(plain_name, filter(None, columns))]
-    )
-    problems = [_problem(row, columns) for row in rows]
-    if lost := [row.place for row, problem in zip(rows, problems, strict=True) if not problem]:
+    unusable, dropped = Unusable("rows"), Unusable("rows")
+    usable, separator = 0, ""
+
+    def problems() -> Iterable[Problem]:
+        nonlocal usable, separator
+        for row in read_table(file, [n for role in _USUAL_COLUMNS for n in columns.names(role)]):
+            with unusable.catching():
+                problem, usable, separator = _problem(row, columns), usable + 1, row.separator
+                if problem:
+                    yield problem
+                else:
+                    dropped.add(row.place)
+
+    found = _distinct(problems(), file)
+    unusable.settle(usable)
+    if dropped.count:
         message = "Left out %d of %d rows, whose `generation` lacks the answer; the first is %s"
-        log.warning(message, len(lost), len(rows), lost[0])
-    return [problem for problem in problems if problem]
+        log.warning(message, dropped.count, usable, dropped.first[0])
+    if separator:
+        _refuse_decimal_commas(found, separator)
+    return found
 
 
 def _problem(row: Row, columns: Columns) -> Problem | None:
     """`None` for a row that QuestA drops."""
-    found = {}
-    for (role, usual), given in zip(_USUAL_COLUMNS.items(), columns, strict=True):
-        names = [plain_name(given)] if given else usual
-        found[role] = next((name for name in names if name in row.cells), None)
-        if given and not found[role]:
-            raise ConfigError(f"{row.place}: {unknown('column', given, row.cells)}")
-    text, answer, solution = (row.text(name) if name else "" for name in found.values())
+    found = {role: columns.find(role, row) for role in _USUAL_COLUMNS}
+    texts = {role: _texts(row, name) if name else [] for role, name in found.items()}
+    if isinstance(row.value("final_answer"), list) and isinstance(row.value("context"), str):
+        texts["problem"].insert(0, row.text("context"))  # OlympiadBench's
+    text, answer = "\n\n".join(texts["problem"]), ", ".join(texts["answer"])
+    solution = next(iter(texts["solution"]), "")
     is_generated = found["solution"] == "generation"
     solution = _after_thinking(solution) if is_generated else solution.strip()
     if not found["answer"]:
-        answer = last_boxed(solution) or after_hashes(solution) or ""
-    elif (last := after_hashes(answer)) is not None:
+        answer = boxed(solution) or after_hashes(solution) or ""
+    elif last := after_hashes(answer) or boxed(answer):
         answer, solution = last, solution or answer.strip()
-    elif row.decimal_comma and re.fullmatch(r"-?\d+,(?!\d{3}$)\d+|-?0,\d+", answer):
-        raise ConfigError(
-            f"{row.place}: the answer {answer} may be a number or a list; "
-            f"write {answer.replace(',', '.')} or {answer.replace(',', ', ')}"
-        )
-    problem = Problem(text.strip(), answer.strip(), solution)
+    problem = Problem(text.strip(), answer.strip(), solution, row.place)
     for role, value in ("problem", problem.text), ("answer", problem.answer):
         if not value and found[role]:
             raise ConfigError(f"{row.place}: the {role} is empty")
@@ -146,14 +145,55 @@ def _problem(row: Row, columns: Columns) -> Problem | None:
                 f"{row.place}: no column holds the {role}; "
                 f"set data.env.{role}_column to one of: {', '.join(row.cells)}"
             )
+    if row.separator and re.fullmatch(r"\(\d[\d.]*\)|\d[\d.,]*-", problem.answer):
+        raise ConfigError(
+            f"{row.place}: the answer {problem.answer} may be a negative number; "
+            "write that with a minus sign in front"
+        )
     if len(problem.answer) > MAX_ANSWER_CHARACTERS:
         raise ConfigError(
             f"{row.place}: the answer has over {MAX_ANSWER_CHARACTERS} characters; "
             "a worked solution belongs in a column of its own"
         )
-    if re.search("[\b\f]", answer):
-        raise ConfigError(f"{row.place}: JSON needs two backslashes, as in \\\\frac{{1}}{{2}}")
     return None if is_generated and problem.answer not in solution else problem
+
+
+def _texts(row: Row, column: str) -> list[str]:
+    """A cell's texts. It may be a list, a chat, or verl's object with the `ground_truth`."""
+
+    def within(value: Any, depth: int) -> list[str]:
+        if depth and isinstance(value, list):
+            return [text for item in value for text in within(item, depth - 1)]
+        for key in ("content", "text", "ground_truth") if depth and isinstance(value, dict) else ():
+            if key in value:
+                return within(value[key], depth - 1)
+        return [text] if (text := row.as_text(value, column)).strip() else []
+
+    return within(row.value(column), 4)
+
+
+def _refuse_decimal_commas(problems: Sequence[Problem], separator: str) -> None:
+    """A spreadsheet writes numbers in its country's way, and only a decimal point shows which."""
+    answers = (p.answer for p in problems if not _THOUSANDS.fullmatch(p.answer))
+    has_points = any(re.fullmatch(r"-?\d+\.\d+", answer) for answer in answers)
+    for problem in problems:
+        answer = problem.answer
+        if _THOUSANDS.fullmatch(answer):
+            if separator == ";" and not has_points:
+                whole, fraction = (
+                    re.sub("[.,]", "", answer),
+                    re.sub(r"[.,](\d+)", r".\g<1>0", answer),
+                )
+                doubt = f"may be whole or a fraction; write {whole} or {fraction}"
+                raise ConfigError(f"{problem.place}: the answer {answer} {doubt}")
+        elif _GROUPS_AND_COMMA.fullmatch(answer) or (
+            _COMMA.fullmatch(answer) and (separator == ";" or not has_points)
+        ):
+            number = re.sub(r"(?<=\d)[.'\s](?=\d)", "", answer).replace(",", ".")
+            raise ConfigError(
+                f"{problem.place}: the answer {answer} may be a number or a list; "
+                f"write {number}, with no decimal comma, or {answer.replace(',', ', ')}"
+            )
 
 
 def _after_thinking(generation: str) -> str:

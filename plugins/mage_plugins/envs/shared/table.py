@@ -3,80 +3,161 @@
 import csv
 import io
 import json
+import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from mage_pl import ConfigError
-from mage_pl.support import MAX_TABLE_BYTES, import_extra, read_text, require_size, unique_keys
+from mage_pl.support import MAX_TABLE_BYTES, read_text, unique_keys
+from mage_plugins.envs.shared import parquet
 
+log = logging.getLogger(__name__)
 _JSON, _DELIMITED = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv")
 SUFFIXES = (*_JSON, *_DELIMITED, ".parquet")
-MAX_PARQUET_ROWS = 10_000_000
-_MAX_TITLE_LINES = 50
-_CONTENT = re.compile(r"[^\s\ufeff\x1a]")  # joined files keep their byte-order marks
+_MAX_TITLE_LINES, _MAX_BROKEN_ROWS = 50, 100
+_CONTENT = re.compile(r"[^\s,\ufeff\x1a]")  # joined files keep their byte-order marks
+_BACKSLASHES = r"JSON needs two backslashes, as in \\frac{1}{2}"
+# What JSON makes of LaTeX with single backslashes, such as \frac, \times, \right and \neq.
+_SWALLOWED = re.compile(
+    r"[\b\f][a-z]{2}|\t(?:imes|ext[a-z]*\{|heta|frac|riangle|ilde\{|(?:anh?|au|o)(?![a-z]))"
+    r"|\r(?:ight|angle|floor|ceil|(?:ho|m)(?![a-z]))|\n(?:abla|otin|(?:eq|mid|leq|geq)(?![a-z.]))"
+)
+_SWALLOWED_IN_MATH = re.compile(r"\n(?:e|u|eg|ot)(?![a-z).])[^$\n]*\$")
+_TOTAL = re.compile(
+    r"(?i)\W*(?:(?:grand|sub|overall)[ -]?)?(?:total(?:s|e|es)?|sum|summe|somme|suma|gesamt\w*"
+    r"|totaal|average|mean|count|итого|合计|总计|合計)\W*(?:\(.*\)|\d+ \w+|of all\b.*)?"
+)
 
 
 @dataclass(frozen=True)
 class Row:
-    """`place` names the file and the line. `decimal_comma`: its separator is a semicolon."""
+    """`place` names the file and the line. A row with a `fault` raises it when it is read.
+
+    `cells` are under plain names, and `names` are the same as they were typed.
+    """
 
     place: str
     cells: Mapping[str, Any]
-    decimal_comma: bool = False
+    separator: str = ""
+    fault: str = ""
+    names: Sequence[str] = ()
+
+    def has(self, column: str) -> bool:
+        return self._find(column) is not None
+
+    def value(self, column: str) -> Any:
+        """The cell under a name that `plain_name` gave; `a.b` is the key `b` within `a`."""
+        return (self._find(column) or [None])[0]
 
     def text(self, column: str) -> str:
-        """The cell under a name that `plain_name` gave; "" if there is none."""
-        value = self.cells.get(column)
-        if isinstance(value, list) and len(value) == 1:
-            value = value[0]
+        return self.as_text(self.value(column), column)
+
+    def as_text(self, value: Any, column: str) -> str:
+        """A value of that column, or "" for none."""
+        if isinstance(value, list) and len(value) <= 1:
+            value = next(iter(value), None)
         if isinstance(value, list | dict | bytes):
             raise ConfigError(f"{self.place}: `{column}` must be text or a number")
         text = "" if value is None or value != value else str(value)  # NaN is an empty cell
-        if re.search("[\ud800-\udfff]", text):
+        if not text.isascii() and re.search("[\ud800-\udfff]", text):
             raise ConfigError(f"{self.place}: `{column}` holds half of a Unicode character")
+        if not self.separator and _lost_a_backslash(text):
+            raise ConfigError(f"{self.place}: `{column}` has lost a backslash; {_BACKSLASHES}")
         return text
 
+    def _find(self, column: str) -> list[Any] | None:
+        if self.fault:
+            raise ConfigError(self.fault)
+        if column in self.cells:
+            return [self.cells[column]]
+        outer, _, inner = column.rpartition(".")
+        within = self.value(outer) if outer else None
+        keys = within if isinstance(within, dict) else {}
+        return [keys[key] for key in keys if plain_name(key) == inner] or None
 
+
+@lru_cache(4096)
 def plain_name(column: str) -> str:
     return "_".join(column.casefold().split())
 
 
-def read_table(path: Path, known: Collection[str]) -> list[Row]:
-    """The rows. A CSV file's header is the line that names the most `known` columns."""
+def read_table(path: Path, known: Collection[str], *, typed: bool = False) -> Iterator[Row]:
+    """The rows. A CSV file's header is the line that names the most `known` columns.
+
+    JSON's numbers stay text as it was written, unless `typed`.
+    """
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise ConfigError(f"{path}: the name of a table must end in one of {', '.join(SUFFIXES)}")
     if suffix in _DELIMITED:
-        rows = list(_delimited(path, known))
+        rows = _without_totals(list(_delimited(path, known)))
+    elif suffix in _JSON:
+        rows = (row_of(place, record) for place, record in _json(path, typed))
     else:
-        records = _json(path) if suffix in _JSON else _parquet(path)
-        rows = [_row(place, record) for place, record in records]
-    if not rows:
+        rows = (row_of(f"{path}, row {n}", r) for n, r in enumerate(parquet.records(path), 1))
+    if (first := next(rows, None)) is None:
         raise ConfigError(f"{path} has no rows")
-    return rows
+    yield first
+    yield from rows
 
 
-def _row(place: str, record: Any) -> Row:
-    if not isinstance(record, dict):
-        raise ConfigError(f'{place}: a row must be an object, as in {{"column": "value"}}')
-    return Row(place, dict(zip(_names(place, list(record)), record.values(), strict=True)))
+def row_of(place: str, record: Any) -> Row:
+    try:
+        if isinstance(record, ValueError):
+            raise ConfigError(f"{place}: {record}")
+        if not isinstance(record, Mapping):
+            raise ConfigError(f'{place}: a row must be an object, as in {{"column": "value"}}')
+        names = tuple(map(str, record))
+        return Row(
+            place, dict(zip(_names(place, names), record.values(), strict=True)), names=names
+        )
+    except ConfigError as error:
+        return Row(place, {}, fault=str(error))
+
+
+def _lost_a_backslash(text: str) -> bool:
+    """A newline before `e` or `u` is ordinary, but for one in the middle of a $formula$."""
+    if text.isprintable():
+        return False
+    lines = (
+        text[text.rfind("\n", 0, m.start()) + 1 : m.start()]
+        for m in _SWALLOWED_IN_MATH.finditer(text)
+    )
+    return bool(_SWALLOWED.search(text)) or any(line.count("$") % 2 for line in lines)
+
+
+def _without_totals(rows: list[Row]) -> Iterator[Row]:
+    """A spreadsheet's sums: a label and numbers, in the last rows."""
+    totals: list[Row] = []
+    while len(rows) > 1:
+        words = [cell for cell in rows[-1].cells.values() if any(map(str.isalpha, cell))]
+        if len(words) != 1 or not _TOTAL.fullmatch(words[0]):
+            break
+        totals.append(rows.pop())
+    if totals:
+        log.warning("Left out %d closing row of totals, from %s", len(totals), totals[-1].place)
+    return iter(rows)
 
 
 def _names(place: str, columns: Sequence[str]) -> list[str]:
     names = [plain_name(column) for column in columns]
-    for name, count in Counter(filter(None, names)).items():
-        if count > 1:
-            raise ConfigError(f"{place}: the column `{name}` is given twice")
+    if len(set(names)) < len(names) and (twice := _repeated([name for name in names if name])):
+        raise ConfigError(f"{place}: the column `{twice}` is given twice")
     return names
 
 
-def _json(path: Path) -> Iterator[tuple[str, Any]]:
+def _repeated(names: Sequence[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)
+
+
+def _json(path: Path, typed: bool) -> Iterator[tuple[str, Any]]:
     """Objects one after another, a list of them, or an object that wraps such a list."""
-    values = list(_json_values(path))
+    values = list(_json_values(path, typed))
     for line, value in values:
         if len(values) == 1 and isinstance(value, dict) and path.suffix.lower() == ".json":
             lists = [v for v in value.values() if isinstance(v, list) and v and type(v[0]) is dict]
@@ -89,22 +170,30 @@ def _json(path: Path) -> Iterator[tuple[str, Any]]:
             yield f"{path}, line {line}", value
 
 
-def _json_values(path: Path) -> Iterator[tuple[int, Any]]:
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=unique_keys)
-    text, line, counted, end = read_text(path, MAX_TABLE_BYTES), 1, 0, 0
+def _json_values(path: Path, typed: bool) -> Iterator[tuple[int, Any]]:
+    number = None if typed else str
+    decoder = json.JSONDecoder(parse_int=number, parse_float=number, object_pairs_hook=unique_keys)
+    text, line, counted, end, broken = read_text(path, MAX_TABLE_BYTES), 1, 0, 0, 0
     while found := _CONTENT.search(text, end):
         line, counted = line + text.count("\n", counted, found.start()), found.start()
         try:
             value, end = decoder.raw_decode(text, counted)
-        except json.JSONDecodeError as error:
-            # A row that is cut short is noticed only at the start of the next.
-            line = error.lineno if path.suffix.lower() == ".json" else line
-            raise ConfigError(f"{path}, line {line}: broken JSON: {error.msg}") from None
-        except RecursionError:
-            raise ConfigError(f"{path}, line {line}: the JSON is nested too deeply") from None
-        except ConfigError as error:
-            raise ConfigError(f"{path}, line {line}: {error}") from None
+        except (ValueError, RecursionError) as error:
+            value = ValueError(_json_fault(error))
+            if path.suffix.lower() == ".json" or text[counted] == "[":
+                raise ConfigError(
+                    f"{path}, line {getattr(error, 'lineno', line)}: {value}"
+                ) from None
+            if (broken := broken + 1) > _MAX_BROKEN_ROWS:  # each costs a pass over the text
+                raise ConfigError(f"{path}, line {line}: {value}, as in many rows before") from None
+            end = text.find("\n{", counted) % (len(text) + 1)  # the next row, or else the end
         yield line, value
+
+
+def _json_fault(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"broken JSON: {error.msg}" + f"; {_BACKSLASHES}" * ("escape" in error.msg)
+    return "the JSON is nested too deeply" if isinstance(error, RecursionError) else str(error)
 
 
 def _delimited(path: Path, known: Collection[str]) -> Iterator[Row]:
@@ -124,18 +213,18 @@ def _delimited(path: Path, known: Collection[str]) -> Iterator[Row]:
         except csv.Error as error:
             raise ConfigError(f"{place}: a quotation mark is not closed ({error})") from None
         if not header:
-            header, names = cells, _names(place, cells)
+            header, names, as_typed = cells, _names(place, cells), tuple(filter(None, cells))
             width = max(n for n, name in enumerate(names, 1) if name)
         elif any(cells[width:]):
-            raise ConfigError(
+            fault = (
                 f"{place} has more cells than the header's {width}; "
                 f"put a cell that holds {delimiter!r} in double quotes"
             )
+            yield Row(place, {}, delimiter, fault)
         elif any(cells) and cells != header:
             padded = [*cells, *[""] * width]
-            yield Row(
-                place, {n: c for n, c in zip(names, padded, strict=False) if n}, delimiter == ";"
-            )
+            named = {n: c for n, c in zip(names, padded, strict=False) if n}
+            yield Row(place, named, delimiter, names=as_typed)
 
 
 def _find_header(path: Path, lines: Sequence[str], known: Collection[str]) -> tuple[int, str]:
@@ -149,23 +238,9 @@ def _find_header(path: Path, lines: Sequence[str], known: Collection[str]) -> tu
                 most, header = count, (number, delimiter)
     if header:
         return header
+    if plain_name(lines[0].strip('" ')) in known:
+        return 0, "\t" if path.suffix.lower() == ".tsv" else ","
     raise ConfigError(
         f"{path} has no header: no line at its top names two or more columns, "
         f"with one of these among them: {', '.join(known)}"
     )
-
-
-def _parquet(path: Path) -> Iterator[tuple[str, Any]]:
-    arrow, parquet = import_extra("pyarrow", "math"), import_extra("pyarrow.parquet", "math")
-    try:
-        with path.open("rb") as file:
-            packed = parquet.ParquetFile(file)
-            groups = map(packed.metadata.row_group, range(packed.num_row_groups))
-            require_size(path, sum(group.total_byte_size for group in groups), MAX_TABLE_BYTES)
-            if packed.metadata.num_rows > MAX_PARQUET_ROWS:
-                raise ConfigError(f"{path} has more than {MAX_PARQUET_ROWS:,} rows")
-            table = packed.read()
-    except (OSError, arrow.ArrowException) as error:
-        raise ConfigError(f"cannot read {path} as Parquet: {error}") from None
-    _names(str(path), table.column_names)
-    return ((f"{path}, row {n}", record) for n, record in enumerate(table.to_pylist(), 1))

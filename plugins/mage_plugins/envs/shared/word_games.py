@@ -10,6 +10,7 @@ from pathlib import Path
 from mage_pl import Chance, ConfigError, Environment, Outcome, Split, Task, require_range
 from mage_pl.support import read_text, user_path
 from mage_plugins.envs.shared.levels import split_of
+from mage_plugins.envs.shared.splits import warn_if_named_for_tests
 
 log = logging.getLogger(__name__)
 _OUR_WORDS = Path(__file__).with_name("words.txt")
@@ -63,6 +64,7 @@ def _words(file: Path, letters: int, split: Split | None) -> tuple[str, ...]:
             f"there is no file {file}; `path` must name a list with one word a line, "
             "such as en-basic from NLTK's `words` corpus, or be null for the built-in list"
         )
+    warn_if_named_for_tests(file)
     lines = unicodedata.normalize("NFC", read_text(file).lower()).split("\n")
     entries = [(n, e) for n, line in enumerate(lines, 1) for e in line.partition("#")[0].split()]
     if odd := [(number, entry) for number, entry in entries if not entry.isalpha()]:
