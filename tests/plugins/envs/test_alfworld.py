@@ -282,6 +282,14 @@ def test_both_papers_splits(house, tmp_path):
     )
 
 
+def test_a_few_bad_games_are_left_out(house, tmp_path, caplog):
+    *good, bad = (house("valid_seen", f"pick_and_place_simple-{name}") for name in "ABC")
+    bad.write_text("{")
+    env = ALFWorld(path=str(tmp_path))
+    assert list(env._games("test")) == good and "Left out 1 of 3 games" in caplog.text
+    assert env.independent_unit(Task(env, 0, "test")).name == "pick_and_place_simple-A"
+
+
 def test_valid_train_is_shared_out_where_there_is_no_train(real):
     train, validation, test = map(real._games, SPLITS)
     assert (len(train), len(validation), len(test), len({*train, *validation})) == (9, 3, 6, 12)

@@ -77,7 +77,7 @@ def test_each_move_of_a_turn_is_paid():
     seen = shown(env, ["up, left", "right", "RIGHT,left , left", "right, right, right"], **task)
     assert rewards(seen) == [-0.2, 0.9, -1.3, -0.3]
     stuck = shown(env, ["right, right, right", "right, left, left", "left"], **task)
-    assert rewards(stuck) == [-0.3, -0.1] and stuck[-1].note == "stuck"
+    assert rewards(stuck) == [-0.3, -1.8] and stuck[-1].note == "stuck"
     assert seen[2].text.split("\n")[:3] == [
         "0: # # # # # # # #",
         "1: # _ P √ _ _ _ #",
@@ -86,6 +86,17 @@ def test_each_move_of_a_turn_is_paid():
     seen = shown(env, ["sideways", "up, up, up, up", "", "down,"], **task)
     assert rewards(seen) == [-0.1] * 4 and all(each.invalid for each in seen[1:])
     assert {each.text for each in seen} == {seen[0].text} and len(set(seen[0].actions)) == 84
+
+
+def test_stalling_nonsense_and_giving_up_pay_no_more_than_a_loss():
+    env, task = only_level(CORRIDOR)
+    lost = ["up, up, up"] * 7
+    for replies in lost, ["?"] * 7, ["up"] * 7, ["right, right, right", "right"]:
+        seen = shown(env, replies, **task)
+        assert not seen[-1].success and sum(rewards(seen)) == pytest.approx(-2.1)
+    assert shown(env, ["?"], **task)[-1].forfeit == pytest.approx(-2)
+    env, task = only_level("########\n#@* $ .#\n#      #\n########", "other.xsb")
+    assert sum(rewards(shown(env, ["right", *lost], **task))) == pytest.approx(-2.1)
 
 
 def test_a_win_in_mid_turn_ends_it_and_keeps_its_reward():
@@ -189,6 +200,16 @@ def test_every_way_to_write_a_level_gives_the_same(text):
 def test_a_bad_level_is_named_with_its_line(text, message):
     with pytest.raises(ConfigError, match=rf"level\.xsb.*{message}"):
         only_level(text)
+
+
+def test_a_few_bad_levels_are_left_out_and_a_test_file_is_all_test(tmp_path, caplog):
+    good = [f"{'#' * n}\n{'#@$.'.ljust(n - 1)}#\n{'#' * n}" for n in range(5, 25)]
+    bad = ["#####\n#@$x#\n# . #\n#####", "#" * 70 + "\n#@$.#\n#####", "# #\n" * 99]
+    Path("set_test.xsb").write_text("\n\n".join([good[0], *bad, *good[1:]]))
+    Path("set.xsb").write_text(good[0])
+    env = Sokoban(path=str(tmp_path))
+    assert [env.size(split) for split in SPLITS] == [0, 0, 20]
+    assert "Left out 3 of 24 levels" in caplog.text and "set_test.xsb, line 6: 'x'" in caplog.text
 
 
 def test_missing_levels_say_what_to_fetch():

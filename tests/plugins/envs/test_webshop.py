@@ -217,7 +217,7 @@ def test_any_reply_is_an_action_or_an_invalid_one(stock):
 
 def test_a_suggested_search_lets_listed_actions_reach_a_purchase(stock):
     env = stock([row("A1")])
-    assert run(first_task(env), ["?"])[0] == Observation("'Search'", anchor="'Search'")
+    assert run(first_task(env), ["?"])[0] == Observation("'Search'", anchor="'Search'", forfeit=0)
     task = first_task(replace(env, suggest_search=True))
     (search,) = run(task, ["?"])[0].actions
     assert "click[a1]" in run(task, [search])[-1].actions
@@ -298,6 +298,17 @@ def test_a_bad_file_is_named_with_its_line_and_leaves_no_cache(stock, tmp_path, 
     with pytest.raises(ConfigError, match=re.escape(f"items_shuffle.json, {message}")):
         env.prepare()
     assert not list(tmp_path.glob("cache/*/*"))
+
+
+def test_a_few_bad_products_are_left_out_and_a_test_file_is_passed_over(stock, caplog):
+    env = stock([*(row(f"A{n}") for n in range(9)), row("B", pricing="cheap")])
+    products = sources.find(env.path).products
+    products.rename(products.with_stem("items_shuffle_train"))
+    products.with_stem("items_shuffle_test").write_text(json.dumps([row("A0")]))
+    assert sum(map(env.size, SPLITS)) == 18
+    assert re.search("Left out 1 of 10 products:\n.*line 10, entry 10: .*pricing", caplog.text)
+    units = [env.independent_unit(Task(env, 0, index=n)) for n in range(4)]
+    assert units[0] == units[1] != units[2] == units[3]
 
 
 def test_what_is_missing_is_named(stock, tmp_path, monkeypatch):

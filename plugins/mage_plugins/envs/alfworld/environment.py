@@ -74,6 +74,10 @@ class ALFWorld(Environment):
     def size(self, split: Split) -> int:
         return len(self._games(split))
 
+    def independent_unit(self, task: Task) -> Path:
+        """The trials in one folder share their room, object and goal."""
+        return self._game(task).parents[1]
+
     def rules(self, task: Task) -> str:
         return _RULES.format(turns=self.max_turns)
 
@@ -83,7 +87,7 @@ class ALFWorld(Environment):
         text, invalid = scene.text, False
         for _ in range(self.max_turns):
             listed = tuple(command for command in scene.commands if command != "help")
-            action = yield Observation(text, listed, anchor=scene.text, invalid=invalid)
+            action = yield Observation(text, listed, scene.text, invalid=invalid, forfeit=0.0)
             command = action.strip().lower()
             # The engine's own answer to any other command, which changes nothing.
             text, invalid = "Nothing happens.", command not in scene.commands

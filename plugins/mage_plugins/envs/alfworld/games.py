@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mage_pl import ConfigError, Split
 from mage_pl.support import read_text
+from mage_plugins.envs.shared.unusable import Unusable
 
 PREFIXES = {
     "pick": "pick_and_place_simple",
@@ -56,12 +57,14 @@ def _training(root: Path) -> dict[Split, list[Path]]:
 
 @cache
 def _listed(folder: Path) -> list[Path]:
-    return [
-        game
-        for game in sorted(folder.glob(f"*/*/{_GAME}"))
-        if not any(word in str(game.relative_to(folder)) for word in ("movable", "Sliced"))
-        and _read(game).get("solvable") is True
-    ]
+    found, read, unusable = [], 0, Unusable("games")
+    for game in sorted(folder.glob(f"*/*/{_GAME}")):
+        if not any(word in str(game.relative_to(folder)) for word in ("movable", "Sliced")):
+            with unusable.catching():
+                found += [game] * (_read(game).get("solvable") is True)
+                read += 1
+    unusable.settle(read)
+    return found
 
 
 def _read(game: Path) -> dict[str, object]:

@@ -110,22 +110,29 @@ class Sokoban(Environment):
             for move in played:
                 player, boxes = moved(room, player, boxes, move)
         board, reward, invalid = drawn(room, player, boxes), 0.0, False
+        # A loss pays for every move that the episode allows, and for no box lost overall.
+        # Else stalling, nonsense or giving up would pay more than trying.
+        unused, at_first = _MOVES_A_TURN * self.max_turns, (boxes & room.targets).bit_count()
+        placed, forfeit = at_first, unused * _MOVE
         for _ in range(self.max_turns):
-            reply = yield Observation(board + hint, _ACTIONS, board, reward, invalid)
-            moves, placed = grids.read_moves(reply, _MOVES_A_TURN), boxes & room.targets
+            reply = yield Observation(board + hint, _ACTIONS, board, reward, invalid, forfeit)
+            moves, before = grids.read_moves(reply, _MOVES_A_TURN), placed
             hint, invalid, reward, over = "", not moves, 0.0 if moves else _MOVE, False
+            unused -= invalid
             for move in moves:
                 player, boxes = moved(room, player, boxes, move)
-                reward += _MOVE
+                reward, unused = reward + _MOVE, unused - 1
                 if over := boxes == room.targets or is_lost(room, player, boxes):
                     break
-            reward += (boxes & room.targets).bit_count() - placed.bit_count()
-            board = drawn(room, player, boxes)
+            placed, board = (boxes & room.targets).bit_count(), drawn(room, player, boxes)
+            reward += placed - before
+            forfeit = unused * _MOVE + max(at_first - placed, 0)
             if boxes == room.targets:
                 return Outcome(f"{board}\nYou solved it.", reward + _SOLVED, True, "won")
             if over:
-                return Outcome(f"{board}\nIt can no longer be solved.", reward, False, "stuck")
-        return Outcome(f"{board}\nYou ran out of turns.", reward, False, "lost", invalid)
+                text = f"{board}\nIt can no longer be solved."
+                return Outcome(text, reward + forfeit, False, "stuck")
+        return Outcome(f"{board}\nYou ran out of turns.", reward + forfeit, False, "lost", invalid)
 
     def expert(self, task: Task, seen: Sequence[Sequence[Observation | Outcome]]) -> str | None:
         """The next moves of a shortest plan from the board that is shown."""

@@ -10,12 +10,18 @@ from pathlib import Path
 from mage_pl import ConfigError, Split
 from mage_pl.support import read_text
 from mage_plugins.envs.shared.levels import split_of
+from mage_plugins.envs.shared.splits import named_split, warn_if_named_for_tests
+from mage_plugins.envs.shared.unusable import Unusable
 from mage_plugins.envs.sokoban.rooms import MAX_SIDE, Level, Room, reach
 
 log = logging.getLogger(__name__)
 _SUFFIXES = (".txt", ".xsb", ".sok")
 _SPLITS: tuple[Split, ...] = ("train", "validation", "test")
-_FOLDERS: dict[str, Split] = {"valid": "validation", **{split: split for split in _SPLITS}}
+_FOLDERS: dict[str, Split] = {
+    "valid": "validation",
+    "tests": "test",
+    **{split: split for split in _SPLITS},
+}
 _SYMBOLS = "#@+$*. -_"
 _FOREIGN = re.compile(r"[^#@+$*. \-_0-9|()]")
 _ROW_START = re.compile(r" *#[#. _-]*+[@+$*][@+$*. _-]*+#")
@@ -44,18 +50,26 @@ def read_levels(path: Path) -> dict[Split, list[Level]]:
         found = sorted(path.rglob("*"))
         files = [f for f in found if f.suffix.lower() in _SUFFIXES and f.is_file()]
     homes: dict[Level, Split] = {}
-    count = 0
+    sources: set[Path] = set()
+    count, unusable = 0, Unusable("levels")
     for file in (file for file in files if file == path or not file.name.startswith(".")):
         folders = [name.lower() for name in file.relative_to(path).parts[:-1]]
         named = next((_FOLDERS[name] for name in reversed(folders) if name in _FOLDERS), None)
-        for level in _levels(file):
+        if named_split(file) == "test":
+            named = "test"
+        for level in _levels(file, unusable):
+            sources.add(file)
             split, count = named or _hashed(level), count + 1
             homes[level] = max(split, homes.get(level, split), key=_SPLITS.index)
+    unusable.settle(count)
     if not homes:
         looked = f" in any {', '.join(_SUFFIXES)} file" if path.is_dir() else ""
         raise ConfigError(f"{path} holds no Sokoban level{looked}; rows must look like '#@ $.#'")
     if count > len(homes):
         log.warning("%s repeats %d levels. Each counts once.", path, count - len(homes))
+    if len(sources) == 1 and set(homes.values()) == {"test"}:
+        warn_if_named_for_tests(*sources)
+        homes = {level: _hashed(level) for level in homes}
     return _filled(homes)
 
 
@@ -64,9 +78,9 @@ def _hashed(level: Level) -> Split:
 
 
 def _filled(homes: dict[Level, Split]) -> dict[Split, list[Level]]:
-    """A split with no levels takes its share from the first split that has any."""
+    """A split with no levels takes its share from the first that has any, but never from test."""
     present = set(homes.values())
-    donor = min(present, key=_SPLITS.index) if len(present) < len(_SPLITS) else None
+    donor = min(present - {"test"}, key=_SPLITS.index, default=None)
     splits: dict[Split, list[Level]] = {split: [] for split in _SPLITS}
     for level, home in homes.items():
         moves = home == donor and _hashed(level) not in present
@@ -74,26 +88,30 @@ def _filled(homes: dict[Level, Split]) -> dict[Split, list[Level]]:
     return splits
 
 
-def _levels(file: Path) -> Iterator[Level]:
+def _levels(file: Path, unusable: Unusable) -> Iterator[Level]:
     rows: list[str] = []
-    first, text = 0, _COMMENT.sub(lambda block: "\n" * block[0].count("\n"), read_text(file))
+    text = _COMMENT.sub(lambda block: "\n" * block[0].count("\n"), read_text(file))
+    first, fault = 0, ""
     for number, whole in _numbered(text):
         line = whole.partition(";")[0].rstrip().replace("\xa0", " ")
         line = _INDENT.sub(lambda indent: indent[0].expandtabs(), line)
         try:
-            if _is_row(line, within_level=bool(rows)):
+            if _is_row(line, within_level=bool(rows or fault)):
                 first = first if rows else number
-                rows += _expanded(line)
-                if len(rows) <= MAX_SIDE:
-                    continue
+                if len(rows) <= MAX_SIDE and not fault:
+                    rows += _expanded(line)
+                continue
         except ValueError as error:
-            raise ConfigError(f"{file}, line {number}: {error}") from None
-        if len(rows) > 1 or any(row.strip("#- _") for row in rows):  # else a line between titles
+            fault = fault or f"line {number}: {error}"
+            continue
+        if fault:
+            unusable.add(f"{file}, {fault}")
+        elif len(rows) > 1 or any(row.strip("#- _") for row in rows):  # else a line between titles
             try:
                 yield _level(rows)
             except ValueError as error:
-                raise ConfigError(f"{file}, line {first}: the level {error}") from None
-        rows = []
+                unusable.add(f"{file}, line {first}: the level {error}")
+        rows, fault = [], ""
 
 
 def _numbered(text: str) -> Iterator[tuple[int, str]]:

@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from mage_pl import RunError, Split
 from mage_pl.support import cache_folder, derive, new_folder
+from mage_plugins.envs.shared.splits import warn_if_named_for_tests
 from mage_plugins.envs.webshop import reward, search
 from mage_plugins.envs.webshop.goals import Goal, Instruction, Source, split_of
 from mage_plugins.envs.webshop.products import Product
@@ -57,14 +58,18 @@ class Catalogue:
         return int(self._database.execute(query, [source, split]).fetchone()[0] or 0)
 
     def goal(self, source: Source, split: Split, index: int) -> Goal:
+        first, asin, fields = self.instruction(source, split, index)
+        return Instruction(**json.loads(fields)).goal(self.product(asin), index - first)
+
+    def instruction(self, source: Source, split: Split, index: int) -> tuple[int, str, str]:
+        """Of the one that a goal comes from: its first goal's number, its ASIN and its fields."""
         query = (
             "SELECT first, asin, fields FROM instructions "
             "WHERE source = ? AND split = ? AND beyond > ? ORDER BY beyond LIMIT 1"
         )
         if not (row := self._database.execute(query, [source, split, index]).fetchone()):
             raise IndexError(f"the {split} split has no {source} goal {index}")
-        first, asin, fields = row
-        return Instruction(**json.loads(fields)).goal(self.product(asin), index - first)
+        return row[0], row[1], row[2]
 
 
 def open_catalogue(sources: Sources) -> Catalogue:
@@ -76,6 +81,7 @@ def open_catalogue(sources: Sources) -> Catalogue:
 
 @lru_cache(8)
 def _opened(sources: Sources, folder: Path) -> Catalogue:
+    warn_if_named_for_tests(sources.products)
     colors = sources.color_words()
     try:
         if not folder.exists():

@@ -45,7 +45,8 @@ def entries(path: Path, brackets: str) -> Iterator[tuple[str, str, Any]]:
                 place = f"{path}, line {line}, entry {number + len(found)}"
                 raise ConfigError(f"{place}: {cause}") from error
             for entry in found:
-                yield f"{path}, line {line}, entry {number}", *(("", entry) if is_list else entry)
+                key, value = ("", entry) if is_list else entry
+                yield f"{path}, line {line}, entry {number}", key, value
                 number, size, depth = number + 1, 0, 0
             found.clear()
             line += chunk.count("\n")

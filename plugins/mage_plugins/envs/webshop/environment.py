@@ -17,7 +17,7 @@ from mage_pl import (
     Task,
     require_positive,
 )
-from mage_pl.support import import_extra
+from mage_pl.support import import_extra, without_markdown
 from mage_plugins.envs.webshop import nouns, pages, reward, sources
 from mage_plugins.envs.webshop.catalogue import Catalogue, open_catalogue
 from mage_plugins.envs.webshop.goals import Goal
@@ -57,7 +57,7 @@ class WebShop(Environment):
         require_positive(self, "max_turns")
 
     def prepare(self) -> None:
-        for module in ("bm25s", "Stemmer", "rapidfuzz"):
+        for module in ("bm25s", "ijson", "Stemmer", "rapidfuzz"):
             import_extra(module, "webshop")
         files = sources.find(self.path)
         if self.goals == "human" and not files.human_goals.exists():
@@ -70,6 +70,10 @@ class WebShop(Environment):
 
     def size(self, split: Split) -> int:
         return self._catalogue.count(self.goals, split)
+
+    def independent_unit(self, task: Task) -> str:
+        """The goals for one product are won or lost much alike."""
+        return self._catalogue.instruction(self.goals, task.split, task.index)[1]
 
     def rules(self, task: Task) -> str:
         return _RULES.format(turns=self.max_turns, goal=self._goal(task).text)
@@ -84,8 +88,8 @@ class WebShop(Environment):
             page = self._page(visit, goal)
             text = pages.reminder(visit) if self.page_style == "brief" and page in shown else page
             shown.add(page)
-            action = yield Observation(text, actions, anchor=page, invalid=not understood)
-            understood = visit.act(action)
+            action = yield Observation(text, actions, page, invalid=not understood, forfeit=0.0)
+            understood = visit.act(without_markdown(action))
             if visit.bought:
                 return self._purchase(visit, visit.bought, goal)
         return Outcome("You ran out of turns.", 0.0, False, "lost", not understood, {"score": 0.0})

@@ -10,6 +10,8 @@ from typing import Any
 
 from mage_pl import ConfigError
 from mage_pl.support import user_path
+from mage_plugins.envs.shared.splits import named_split
+from mage_plugins.envs.shared.unusable import Unusable
 from mage_plugins.envs.webshop.entries import entries
 from mage_plugins.envs.webshop.goals import Instruction, Source, read_instruction
 from mage_plugins.envs.webshop.products import Product, read_product, texts
@@ -39,24 +41,27 @@ class Sources:
         attributes, human, nouns = map(ByAsin, (self.attributes, self.human_goals, self.nouns))
         seen: set[str] = set()
         skipped: list[str] = []
+        unusable = Unusable("products")
         for place, _, row in entries(self.products, "[]"):
-            with _blaming(place):
-                asin = row["asin"]
-                if asin == "nan" or not 0 < len(asin) <= 10 or asin in seen:
-                    skipped.append(place)
-                    continue
+            with unusable.catching():
+                with _blaming(place):
+                    asin = row["asin"]
+                    if asin == "nan" or not 0 < len(asin) <= 10 or asin in seen:
+                        skipped.append(place)
+                        continue
+                with attributes.row(asin, {}) as about:
+                    tags = texts(about.get("attributes") or [], "attributes")
+                    found: list[tuple[Source, Instruction | None]]
+                    found = [("synthetic", read_instruction(about, "synthetic"))]
+                with human.row(asin, []) as written:
+                    found += [("human", read_instruction(goal, "human")) for goal in written]
+                with nouns.row(asin, None) as words:
+                    title_nouns = None if words is None else texts(words, asin)
+                with _blaming(place):
+                    product = read_product(row, tags, title_nouns)
                 seen.add(asin)
-            with attributes.row(asin, {}) as about:
-                tags = texts(about.get("attributes") or [], "attributes")
-                found: list[tuple[Source, Instruction | None]]
-                found = [("synthetic", read_instruction(about, "synthetic"))]
-            with human.row(asin, []) as written:
-                found += [("human", read_instruction(goal, "human")) for goal in written]
-            with nouns.row(asin, None) as words:
-                title_nouns = None if words is None else texts(words, asin)
-            with _blaming(place):
-                product = read_product(row, tags, title_nouns)
-            yield product, [(source, one) for source, one in found if one]
+                yield product, [(source, one) for source, one in found if one]
+        unusable.settle(len(seen))
         if not seen:
             raise ConfigError(f"{self.products} has no product with an ASIN of 1 to 10 characters")
         if skipped:
@@ -90,7 +95,8 @@ def find(path: str) -> Sources:
 
 
 def _first(folder: Path, stem: str) -> Path | None:
-    return min(folder.glob(f"{stem}*.json"), default=None)
+    found = folder.glob(f"{stem}*.json")
+    return min(found, key=lambda file: (named_split(file) == "test", file), default=None)
 
 
 class ByAsin:
