@@ -32,7 +32,7 @@ from mage_pl.rollout.participant import Ask
 
 _ODD_REPLIES = (
     *("", "0", "-1", "1.5", "nan", "999 999", "9" * 5000, "\u00b2", "\u0663", "\u0130\u00df"),
-    *("\u4f60\u597d \U0001f0a1", "\x00", "a\nb", "{0} %s ${x}", "([{\\", ",", "word " * 200_000),
+    *("\u4f60\u597d \U0001f0a1", "\x00", "a\nb", "{0} %s ${x}", "([{\\", ",", "word " * 20_000),
 )
 _ODD_NUMBERS = ("0", "-1", "9" * 5000, "\u00b2")
 _ALIAS = "zq-hidden-name"

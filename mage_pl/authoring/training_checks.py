@@ -51,8 +51,8 @@ class _FewTasks:
 class _Guessing(Runner):
     """Has no model: the agent and its snapshots guess."""
 
-    def responder(self, temperature: float, top_p: float = 1, top_k: int = 0) -> Any:
-        return nullcontext(Guesser(steady=not temperature))
+    def responder(self, *decoding: float) -> Any:
+        return nullcontext(Guesser(steady=not decoding[0]))
 
 
 class _Training(Orchestrator):

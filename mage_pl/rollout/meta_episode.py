@@ -108,8 +108,6 @@ class Match:
             action, forfeit = None, seen.forfeit
             while action is None and len(agent.steps) < limit:
                 action = yield from agent.act(seen)
-                if action is None and env.takes_any_reply:
-                    action = ""
             if action is None:
                 seen = Outcome("You ran out of turns.", forfeit or 0.0, False, ran_out=True)
             else:

@@ -21,7 +21,7 @@ from mage_pl.rollout.responders import Responder
 
 log = logging.getLogger(__name__)
 MAX_FAILURES_IN_A_ROW = 64
-_Step = Ask | MetaEpisode | Exception
+_Step = Ask | MetaEpisode | BaseException
 Results = list[MetaEpisode | str]  # for each match: what happened, or why it crashed or hung
 PlayAll = Callable[[Sequence[Match]], Results]
 
@@ -118,7 +118,7 @@ class Scheduler:
         if isinstance(step, Ask):
             self.responder.submit(key, step)
         else:
-            self.results[key] = printable(cause(step)) if isinstance(step, Exception) else step
+            self.results[key] = printable(cause(step)) if isinstance(step, BaseException) else step
             del self.games[key]
 
     def _close(self, key: int) -> None:
@@ -134,7 +134,9 @@ def _step(game: Playing, reply: Reply | None) -> _Step:
         return next(game) if reply is None else game.send(reply)
     except StopIteration as end:
         return end.value
-    except Exception as error:
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # a cancelled task, and a panic in Rust, are no Exceptions
         return error
 
 

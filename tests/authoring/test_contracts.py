@@ -60,13 +60,16 @@ def flags(shared, monkeypatch):
         return ["--data.env.path=json_2.1.1", "--data.env.workers=1"]
 
     game = "{name: b, env: kuhn, opponents: [{name: one, player: random}]}"
-    parts = f"[{{name: a, env: mastermind}}, {game}, {{name: c, env: maze, held_out: true}}]"
+    maze = "{name: c, env: {name: maze, held_out_levels: 16}, held_out: true}"
+    parts = f"[{{name: a, env: mastermind}}, {game}, {maze}]"
     stages = "[{env: {seats: [0]}, until_success: 0.1}, {env: {seats: [1]}, until_step: 5}]"
     with ExitStack() as held:
         yield {
             "alfworld": one_game_a_split,
             "math": lambda: ["--data.env.path", shared("data/gsm8k")],
             "webshop": lambda: ["--data.env.path", shared("data/webshop")],
+            "maze": lambda: ["--data.env.held_out_levels=16"],
+            "sokoban": lambda: ["--data.env.held_out_levels=16"],
             "mix": lambda: ["--data.env.parts", parts],
             "checkpoint": lambda: opponent(name="checkpoint", path=str(ROOT / "tests/formats/v1")),
             "sampler": lambda: opponent(name="sampler", sampler=endpoint()),

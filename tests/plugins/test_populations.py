@@ -190,7 +190,7 @@ def test_a_league_resumes_and_holds_frozen_copies_of_only_the_trained_weights(fi
     late = {line["opponent"] for line in read_rollouts("whole") if line["step"] >= 2}
     assert late <= {"snapshot_2", "snapshot_4"}
     tags = {"population/rating/agent", "population/payoff/snapshot_age_1/aggressive"}
-    assert tags | {"reward_vs_snapshot_2/episode_3"} <= set(scalars("whole"))
+    assert tags | {"reward_vs_snapshot/episode_3"} <= set(scalars("whole"))
 
 
 def test_a_snapshot_plays_with_its_own_weights(fit):

@@ -1,6 +1,7 @@
 """What the loop does for a game whose author did no more than the least."""
 
 import sys
+from asyncio import CancelledError
 from dataclasses import dataclass, field, make_dataclass
 from itertools import repeat
 
@@ -64,7 +65,7 @@ class Bridge(Environment):
         ({"listed": False}, ["", "", ""], -4),
         ({"toll": 0.5}, "5??", -5.5),
         ({"toll": 0.5}, "555", -5.5),
-        ({"timeout": 60}, "???", 0),
+        ({"timeout": 60}, "???", -4),
     ],
 )
 def test_with_no_forfeit_running_out_of_turns_pays_as_losing_does(fields, replies, paid):
@@ -181,6 +182,13 @@ def test_a_lineup_that_ends_early_stops_the_run():
 
     with pytest.raises(RunError, match="`lineup` gave None to play episode 2"):
         play_one(Duel(), opponent=Opponent("brief", Brief()))
+
+
+def test_a_cancelled_task_in_a_game_is_a_failure_like_any_other():
+    def cancel():
+        raise CancelledError
+
+    assert once(Canned(end=cancel), first_move).startswith("CancelledError")
 
 
 def test_a_failures_cause_holds_no_escape_codes():

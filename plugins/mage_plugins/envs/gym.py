@@ -19,8 +19,8 @@ from mage_pl import (
     require_positive,
     require_range,
 )
-from mage_pl.support import import_extra
-from mage_plugins.envs.shared.boards import require_sides, unpainted
+from mage_pl.support import import_extra, without_markdown
+from mage_plugins.envs.shared.boards import require_actions, require_sides, unpainted
 
 _MAX_SIDE = 256
 
@@ -91,7 +91,7 @@ class Gymnasium(Environment):
                 text = f"Reward: {reward:g}\n{state}" if reward else state
                 legal = _legal(moves, info)
                 reply = yield Observation(text, legal, state, reward, forfeit=self.forfeit)
-                while not moves and not env.action_space.contains(reply):
+                while not moves and (reply := _within(env.action_space, reply)) is None:
                     text = "That is too long, too short, or has a character that is not allowed."
                     reply = yield Observation(text, (), state, invalid=True, forfeit=self.forfeit)
                 observation, paid, ended, cut, info = env.step(moves.get(reply, reply))
@@ -115,6 +115,7 @@ class Gymnasium(Environment):
         if not isinstance(space, spaces.Discrete | spaces.Text):
             raise ConfigError(f"{self.id} needs Text or Discrete actions, and has {space}")
         numbers = range(space.start, space.start + space.n) if hasattr(space, "n") else ()
+        require_actions(self.id, len(numbers))
         if self.actions and len(self.actions) != len(numbers):
             raise ConfigError(
                 f"{self.id} has {len(numbers)} discrete actions, "
@@ -127,6 +128,11 @@ class Gymnasium(Environment):
             return unpainted(_words(observation))
         drawn = env.render()
         return unpainted(drawn.getvalue() if hasattr(drawn, "getvalue") else drawn).strip("\n")
+
+
+def _within(space: Any, answer: str) -> Any:
+    """As it was written, or else without Markdown; `None` if the space holds neither."""
+    return next(filter(space.contains, (str(answer), without_markdown(answer))), None)
 
 
 def _legal(moves: Mapping[str, int], info: Mapping[str, Any]) -> tuple[str, ...]:

@@ -10,11 +10,11 @@ import pyspiel
 
 from mage_pl import ConfigError, Observation, Outcome, Task
 from mage_pl.support import unknown
-from mage_plugins.envs.shared.boards import require_sides, unpainted
+from mage_plugins.envs.shared.boards import require_actions, require_sides, unpainted
 from mage_plugins.envs.shared.spiel import SpielGame, load_game
 
 _MAX_SIDE = 64
-_PARAMETER = re.compile(r"(\w+)\s*=\s*\+?(\d{1,99})")
+_PARAMETER = re.compile(r"(\w+)\s*=\s*([-+]?\d{1,99})")
 _SIDES = dict.fromkeys(("m", "n", "num_houses_per_player"), "side")
 _Type = pyspiel.GameType
 
@@ -87,10 +87,12 @@ def _turn_based(name: str) -> pyspiel.Game:
     if (short := name.partition("(")[0]) not in pyspiel.registered_names():
         raise unknown("game", short, pyspiel.registered_names())
     for key, number in _PARAMETER.findall(name):  # games may nest, and repeat a key
-        require_sides(name, {_SIDES.get(key, key): int(number)}, _MAX_SIDE)
+        require_sides(name, {_SIDES.get(key, key): int(number)}, _MAX_SIDE, least=1)
     try:
         game = load_game(name)
-    except (RuntimeError, ValueError, LookupError) as error:
+        require_actions(name, game.num_distinct_actions())
+        game.new_initial_state()
+    except (RuntimeError, ValueError, LookupError, MemoryError) as error:
         raise ConfigError(f"OpenSpiel cannot load {name}: {error}") from None
     kind = game.get_type()
     if kind.dynamics == _Type.Dynamics.SIMULTANEOUS:

@@ -61,6 +61,9 @@ def test_a_game_for_one_pays_each_move():
     [
         ({"game": "conect_four"}, "did you mean 'connect_four'"),
         ({"game": "leduc_poker(colour=red)"}, "cannot load .* 'colour'"),
+        ({"game": "connect_four(rows=0)"}, "no fewer than 1 rows"),
+        ({"game": "breakthrough(rows=1)"}, "cannot load"),
+        ({"game": "nim(pile_sizes=1;900000000)"}, "at most 1,000,000 distinct actions"),
         ({"game": "mfg_garnet"}, "not a turn-based game"),
         ({"game": "negotiation"}, "a seed cannot repeat it"),
         ({"game": "catch", "view": "information_state"}, "has no information_state string"),
@@ -132,7 +135,7 @@ def closed():
 
 def test_text_actions_outside_the_space_are_invalid_and_every_episode_is_closed(closed):
     env = Gymnasium(id="Echo-v0")
-    meta = once(env, saying(*ODD_REPLIES, "hello"))
+    meta = once(env, saying(*ODD_REPLIES, "**hello**"))
     assert [turn.invalid for turn in meta.turns] == [True] * len(ODD_REPLIES) + [False]
     assert meta.episodes[0].steps[0].observation == "word: hello"
     assert meta.episodes[0].success

@@ -63,7 +63,8 @@ def test_the_expert_wins_through_the_text(name):
 def test_any_reply_is_an_action_or_an_invalid_one(name):
     env = PUZZLES[name][0]
     for reply in ODD_REPLIES:
-        meta = play_one(env, lambda ask, reply=reply: reply, plain(episodes=1, list_actions=False))
+        settings = plain(episodes=1, total_turns=2, list_actions=False)
+        meta = play_one(env, lambda ask, reply=reply: reply, settings)
         assert all(len(step.observation) < 200 for step in meta.episodes[0].steps)
         assert all(turn.invalid for turn in meta.turns) or (name, reply) == ("hangman", "上")
 

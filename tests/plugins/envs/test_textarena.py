@@ -184,6 +184,11 @@ def test_winning_moves_that_would_raise_win():
     assert tak.rewards() == {0: 1, 1: -1}
 
 
+def test_a_move_may_stand_in_markdown():
+    for reply in ("**7**", "`[7]`"):
+        assert not once(TextArena(max_turns=1), saying(reply)).turns[0].invalid
+
+
 def test_a_game_prints_nothing(capsys):
     once(TextArena(id="LogicPuzzle-v0"), lambda ask: "what?")
     assert capsys.readouterr().out == ""

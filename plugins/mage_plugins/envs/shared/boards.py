@@ -1,5 +1,6 @@
 """What the adapters share: limits on a game's settings, and a terminal's colours in words."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -11,6 +12,7 @@ from rich.text import Text
 
 from mage_pl import ConfigError
 
+_MAX_ACTIONS = 1_000_000
 _SIDE = re.compile(
     r"(?i)(?:(?:board|grid|map|maze|room|world|num|n)_?)?"
     r"(?:size|side|rows|cols|columns|height|width|shape)|dim_room|desc|board|grid|map"
@@ -25,11 +27,19 @@ def require_seats(seats: Sequence[int], players: int) -> None:
         raise ConfigError(f"seats must list one or more of {every}, got {list(seats)}")
 
 
-def require_sides(game: str, settings: Mapping[str, Any], most: int) -> None:
-    """Refuse a board that is too large, going by the names that games give its sides."""
+def require_sides(
+    game: str, settings: Mapping[str, Any], most: int, least: float = -math.inf
+) -> None:
+    """Refuse a board that is too large or small, going by the names that games give its sides."""
     for key, value in settings.items():
-        if _SIDE.fullmatch(str(key)) and _longest(value) > most:
-            raise ConfigError(f"{game}: a board may have at most {most} rows and columns ({key})")
+        if _SIDE.fullmatch(str(key)) and not least <= (side := _longest(value)) <= most:
+            bound = f"at most {most}" if side > most else f"no fewer than {least}"
+            raise ConfigError(f"{game}: a board may have {bound} rows and columns ({key})")
+
+
+def require_actions(game: str, count: int) -> None:
+    if not 0 <= count <= _MAX_ACTIONS:  # OpenSpiel's count may overflow
+        raise ConfigError(f"{game}: a game may have at most {_MAX_ACTIONS:,} distinct actions")
 
 
 def _longest(value: Any) -> float:

@@ -17,7 +17,7 @@ from mage_pl import (
     require_positive,
     require_range,
 )
-from mage_pl.support import derive
+from mage_pl.support import derive, without_markdown
 from mage_plugins.envs.shared.boards import require_seats, require_sides
 from mage_plugins.envs.textarena.game import Game
 from mage_plugins.players import RandomPlayer
@@ -116,7 +116,7 @@ class TextArena(Environment):
             history = derive(history, seen.text)
             action = yield replace(seen, anchor=str(history), forfeit=game.forfeit)
             history = derive(history, action)
-            over = game.step(action, listed=action in seen.actions)
+            over = game.step(_as_move(action), listed=action in seen.actions)
             over = over or (yield from self._opponents_moves(game, task, luck))
         outcome = self._outcome(game, task.seat)
         if self.players == 1 or not task.opponent:
@@ -137,7 +137,7 @@ class TextArena(Environment):
             seen, player = self._observe(game, game.mover), task.opponent.player
             if player.reads:
                 move = yield replace(seen, for_opponent=True)
-                move = move or luck.choice(seen.actions or ("",))
+                move = _as_move(move) or luck.choice(seen.actions or ("",))
             else:
                 move = player.act(Position(seen.text, seen.actions), luck)
             move = move if isinstance(move, str) else seen.actions[move]
@@ -158,6 +158,11 @@ class TextArena(Environment):
             note = "won" if lead > 0 else "lost" if lead < 0 else "drew"
         text = f"{game.news(seat)}\nYou {note}.".lstrip("\n")
         return Outcome(text, rewards[seat], note == "won", note, invalid=game.erred(seat))
+
+
+def _as_move(answer: str) -> str:
+    """The games search for a move in brackets, and put brackets around an answer that has none."""
+    return answer if "[" in answer else without_markdown(answer)
 
 
 def _plays(player: Player, game: str) -> bool:
