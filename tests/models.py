@@ -41,6 +41,7 @@ ROLLOUT = RolloutSettings(max_prompt_tokens=256, action=_SHORT, reflection=_SHOR
 
 def save_model(folder, architecture="llama", template=None, **changes):
     kind, shape, _ = ARCHITECTURES[architecture]
+    kind = changes.pop("model_type", kind)
     tokenizer = scratch.tokenizer(ScratchSettings(words=["King"]))
     if template is not None:
         tokenizer.chat_template = template or None

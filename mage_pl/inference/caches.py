@@ -1,17 +1,16 @@
 """The next token's logits for growing sequences, reusing what was computed before."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from typing import Any
+from itertools import accumulate
 
-import torch
 from torch import Tensor
-from transformers import Cache
 
 from mage_pl.core.messages import Tokens
 from mage_pl.model.backend import Backend
 from mage_pl.model.policy import Policy
 from mage_pl.model.pool import Pool
+from mage_pl.model.rows import Rows
 from mage_pl.model.tree import Path, TokenTree
 
 Batches = Iterator[tuple[list[Tokens], Tensor]]
@@ -22,7 +21,7 @@ class PrefixCache:
 
     def __init__(self, policy: Policy, batch_tokens: int, backend: Backend) -> None:
         self._policy, self._batch_tokens, self._backend = policy, batch_tokens, backend
-        self._tree, self._pool = TokenTree(), Pool()
+        self._tree, self._pool = TokenTree(), Pool(policy.dtype)
         self._paths: dict[Tokens, Path] = {}  # of the previous call's sequences
 
     def __len__(self) -> int:
@@ -31,6 +30,13 @@ class PrefixCache:
     def missing(self, ids: Tokens) -> int:
         """How many tokens of `ids` are not cached."""
         return len(ids) - len(self._tree.find(ids))
+
+    def sizes(self, sequences: Sequence[Tokens]) -> Iterator[int]:
+        """The room that the first would take alone, the first two, and so on."""
+        tree = TokenTree()
+        for ids in sequences:
+            tree.add(ids)
+            yield len(tree)
 
     def keep(self, sequences: Sequence[Tokens], limit: int) -> None:
         """Forget all but the first `limit` nodes that these begin with."""
@@ -68,43 +74,63 @@ class PrefixCache:
 
 
 class RowCache:
-    """For models that cannot use a tree: rows of one length, with the model's own cache."""
+    """For models that cannot use a tree: a row for each sequence, with the model's own cache."""
 
     def __init__(self, policy: Policy, batch_tokens: int) -> None:
         self._policy, self._batch_tokens = policy, batch_tokens
-        self._batches: list[tuple[list[Tokens], Any]] = []
+        self._batches: list[Rows] = []
 
     def __len__(self) -> int:
-        return sum(len(rows) * len(rows[0]) for rows, _ in self._batches)
+        return sum(len(ids) for rows in self._batches for ids in rows.sequences)
 
     def missing(self, ids: Tokens) -> int:
         return len(ids)
+
+    def sizes(self, sequences: Sequence[Tokens]) -> Iterator[int]:
+        return accumulate(map(len, sequences))
 
     def keep(self, sequences: Sequence[Tokens], limit: int) -> None:
         """A new prompt reads nothing from here."""
         self._batches = []
 
     def logits(self, sequences: Sequence[Tokens]) -> Batches:
-        previous, self._batches = self._batches, []
-        left = set(sequences)
-        for parents, cache in previous:
-            index = {ids: i for i, ids in enumerate(parents)}
-            if rows := sorted(ids for ids in left if ids[:-1] in index):
-                left -= set(rows)
-                cache.reorder_cache(self._policy.tensor([index[ids[:-1]] for ids in rows]))
-                yield rows, self._compute(rows, cache)
+        policy, left, going = self._policy, set(sequences), []
+        children = defaultdict(list)
+        for ids in sorted(left):
+            if len(ids) != policy.switch + 1:
+                children[ids[:-1]].append(ids)
+        for rows in self._batches:
+            if longer := [ids for parent in rows.sequences for ids in children.pop(parent, ())]:
+                left -= set(longer)
+                rows.follow(policy, longer)
+                going.append(rows)
+        self._batches = list(self._joined(going)) if policy.joins_rows else going
+        for rows in self._batches:
+            yield rows.sequences, rows.compute(policy)
         by_length = defaultdict(list)
         for ids in sorted(left):
             by_length[len(ids)].append(ids)
-        for length, rows in by_length.items():
+        for length, new in by_length.items():
             size = max(self._batch_tokens // length, 1)
-            for start in range(0, len(rows), size):
-                yield rows[start : start + size], self._compute(rows[start : start + size], None)
+            for start in range(0, len(new), size):
+                started, logits = Rows.start(policy, new[start : start + size])
+                self._batches += [started] if started else []
+                yield new[start : start + size], logits
 
-    def _compute(self, rows: list[Tokens], cache: Any) -> Tensor:
-        whole = self._policy.tensor(rows)
-        ids = whole if cache is None else whole[:, -1:]
-        logits, cache = self._policy(ids, [ids.shape[1] - 1], cache, use_cache=True)
-        if isinstance(cache, Cache):
-            self._batches.append((rows, cache))
-        return torch.squeeze(logits, 1)
+    def _joined(self, batches: list[Rows]) -> Iterator[Rows]:
+        """Longest first, each takes in the next, while padding stays within half of it."""
+        lengths = {id(rows): [*map(len, rows.sequences)] for rows in batches}
+        queue = deque(sorted(batches, key=lambda rows: -max(lengths[id(rows)])))
+        while queue:
+            first, others = queue.popleft(), []
+            held = lengths[id(first)]
+            while queue:
+                both = held + lengths[id(queue[0])]
+                padding = len(both) * max(both) - sum(both)
+                apart = min(both) <= self._policy.switch < max(both)
+                if apart or padding > max(sum(both), self._batch_tokens):
+                    break
+                held, others = both, [*others, queue.popleft()]
+            if others:
+                first.join(others)
+            yield first

@@ -2,6 +2,8 @@
 
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
+from itertools import accumulate
+from operator import add
 
 import torch
 from torch import Tensor
@@ -15,6 +17,7 @@ from mage_pl.model.logits import constrained, draw
 from mage_pl.model.policy import Policy
 
 _Rule = tuple[bool, float, float, int]  # whether it is constrained, temperature, top-p, top-k
+_AHEAD = 512  # tokens of a reply for which room is kept; most end long before their limit
 
 
 @dataclass
@@ -32,6 +35,11 @@ class _Running:
         if self.request.choices:
             return not self.allowed
         return bool(self.ids) and self.ids[-1] in self.request.stop
+
+    @property
+    def begun(self) -> Tokens:
+        """What it needs in the cache to start, or to go on after it was put back."""
+        return self.request.prompt + (() if self.request.choices else self.ids)
 
     def take(self, token: int, logprob: float) -> None:
         self.ids += (token,)
@@ -78,7 +86,10 @@ class Engine:
 
     @torch.no_grad()
     def step(self) -> list[Completion]:
-        self._admit()
+        if self._is_crowded():
+            self._put_back()
+        else:
+            self._admit()
         askers: dict[Tokens, list[_Running]] = defaultdict(list)
         for one in self._running:
             if not one.stopped:
@@ -88,6 +99,21 @@ class Engine:
                 _sample(logits, [askers[ids] for ids in sequences])
         return self._finish()
 
+    def _is_crowded(self) -> bool:
+        """Whether replies have outgrown the room that was kept for them."""
+        running = self._running
+        full = len(running) > 1 and len(self._cache) + len(running) > self._cache_tokens
+        return full and any(one.request.max_tokens > _AHEAD and _reserve(one) for one in running)
+
+    def _put_back(self) -> None:
+        """Drop what is done from the cache, and let the newest requests wait if they must."""
+        begun = [one.begun for one in self._running]
+        needs = map(add, self._cache.sizes(begun), accumulate(map(_reserve, self._running)))
+        count = max(sum(need <= self._cache_tokens for need in needs), 1)
+        self._waiting.extendleft(reversed(self._running[count:]))
+        del self._running[count:]
+        self._cache.keep(begun[:count], sum(map(len, begun[:count])))
+
     def _admit(self) -> None:
         """Start as many waiting requests as the cache has room for, and at least one."""
         if not self._running and len(self._cache) > self._cache_tokens // 2:
@@ -96,7 +122,7 @@ class Engine:
         room -= sum(_reserve(one) for one in self._running)
         counted: set[Tokens] = set()
         while self._waiting:
-            prompt = self._waiting[0].request.prompt
+            prompt = self._waiting[0].begun
             room -= _reserve(self._waiting[0])
             room -= 0 if prompt in counted else self._cache.missing(prompt)
             if room < 0 and self._running:
@@ -109,7 +135,7 @@ class Engine:
         half, need = self._cache_tokens // 2, 0
         prompts: dict[Tokens, int] = {}
         for one in self._waiting:
-            if (prompt := one.request.prompt) not in prompts:
+            if (prompt := one.begun) not in prompts:
                 prompts[prompt] = self._cache.missing(prompt)
                 need += prompts[prompt]
             if (need := need + _reserve(one)) > half:
@@ -132,8 +158,8 @@ class Engine:
 
 
 def _reserve(one: _Running) -> int:
-    """The cache that a reply may yet fill. Choices are short and shared, so they count nothing."""
-    return 0 if one.request.choices else one.request.max_tokens - len(one.ids)
+    """The cache that a reply may soon fill. Choices are short and shared, so count nothing."""
+    return 0 if one.request.choices else min(one.request.max_tokens - len(one.ids), _AHEAD)
 
 
 def _sample(logits: Tensor, askers: list[list[_Running]]) -> None:

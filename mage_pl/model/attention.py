@@ -14,7 +14,6 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from mage_pl.core.errors import ConfigError
 from mage_pl.model.flex import FlexBlocks
 
 NAME = "mage_tree"
@@ -58,7 +57,7 @@ class Blocks:
         else:
             mixed = functional.scaled_dot_product_attention(query, key, value, mask, scale=scale)
         mixed = mixed.unflatten(2, (sharing, size)).permute(1, 3, 0, 2, 4)
-        return mixed.reshape(1, count * size, heads, -1)[:, :length]
+        return mixed.reshape(1, count * size, heads, -1)[:, :length].contiguous()
 
 
 def adopt(model: Any) -> bool:
@@ -68,9 +67,14 @@ def adopt(model: Any) -> bool:
     return bool(model.config._attn_implementation == NAME)
 
 
-def plan(visible: NDArray[np.bool_], dtype: torch.dtype, device: Any, *, split: bool) -> Blocks:
-    """`visible` says which keys each query sees. Without `split`, there is one block."""
-    size, used = _cheapest(visible) if split else (len(visible), np.atleast_2d(visible.any(0)))
+def plan(
+    visible: NDArray[np.bool_], dtype: torch.dtype, device: Any, size: int | None = None
+) -> Blocks:
+    """`visible` says which keys each query sees. A block has `size` queries, or the best number."""
+    if size is None:
+        size, used = _cheapest(visible)
+    else:
+        used = np.logical_or.reduceat(visible, range(0, len(visible), size))
     # The keys that a block uses come first; any that follow are hidden from it.
     columns = np.argsort(~used, axis=1, kind="stable")[:, : used.sum(1).max()]
     hidden = np.zeros((len(used), size, columns.shape[1]), dtype=bool)
@@ -107,10 +111,10 @@ def _attend(
 ) -> tuple[Tensor, None]:
     if blocks is None:
         return _SDPA(module, query, key, value, attention_mask, **options)[0], None
-    if any(options.get(name) is not None for name in ("position_bias", "s_aux", "softcap")):
-        raise ConfigError(
-            "this model's attention does not suit a tree: set its token_tree to false"
-        )
+    # The probe at load meets this, and leaves such a model its own attention.
+    biased = any(options.get(name) is not None for name in ("position_bias", "s_aux", "softcap"))
+    if biased or attention_mask is None or attention_mask.shape != blocks.mask.shape:
+        raise NotImplementedError("this model's attention is more than a mask")
     return blocks.attend(query, key, value, options.get("scaling") or query.shape[-1] ** -0.5), None
 
 

@@ -1,11 +1,14 @@
 """How a policy's passes are computed on any device. `cpu/backend.py` has a CPU's faster ways."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
 
 from mage_pl.core.messages import Tokens
 from mage_pl.model import attention, flex, logits
@@ -25,16 +28,26 @@ class Plan(Protocol):
 
 class Backend:
     log_probs: Any = logits.LogProbs
+    block_size: int | None = None  # of queries; None for whichever needs the least work
 
     def __init__(self, policy: "Policy") -> None:
         self._policy = policy
+        self._forwards: dict[nn.Module, Any] = {}
 
     def pack(self) -> None:
         """Copy the present weights into the form from which sampling is fastest."""
+        self._forwards = {} if self._policy.is_snapshot else dict(self._faster())
 
-    def packed(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def packed(self) -> Iterator[None]:
         """Use that copy. A snapshot shares the policy's layers, so this is held pass by pass."""
-        return nullcontext()
+        for layer, forward in self._forwards.items():
+            vars(layer)["forward"] = forward
+        try:
+            yield
+        finally:
+            for layer in self._forwards:
+                del vars(layer)["forward"]
 
     def recording(self, gigabytes: float) -> AbstractContextManager[None]:
         """Keep what sampling computes, if the update can use it."""
@@ -54,14 +67,33 @@ class Backend:
 
     def whole_pass(self, tree: TokenTree, rows: Sequence[Tokens], paths: Sequence[Path]) -> Plan:
         """For all nodes of a tree that is numbered depth first."""
-        policy, (_, visible) = self._policy, visibility(paths, range(len(tree)))
-        if policy.device.type == "cuda" and policy.attends_by_blocks:
-            config = policy.base.config.get_text_config()
-            width = config.hidden_size // config.num_attention_heads
-            if flex.works(policy.device, policy.dtype, getattr(config, "head_dim", None) or width):
-                return flex.FlexBlocks(visible, policy.device)
-        return self._blocks(visible)
+        return self._blocks(visibility(paths, range(len(tree)))[1])
 
     def _blocks(self, visible: Any) -> attention.Blocks:
         policy = self._policy
-        return attention.plan(visible, policy.dtype, policy.device, split=policy.attends_by_blocks)
+        size = self.block_size if policy.attends_by_blocks else len(visible)
+        return attention.plan(visible, policy.dtype, policy.device, size)
+
+    def _faster(self) -> Iterator[tuple[nn.Module, Any]]:
+        """Linear layers, each with its own forward: autocast would cast them for every token."""
+        dtype = self._policy.dtype
+        for layer in self._policy.base.modules():
+            if type(layer) is nn.Linear and layer.weight.dtype != dtype:
+                weight = layer.weight.detach().to(dtype)
+                yield layer, partial(functional.linear, weight=weight, bias=layer.bias)
+
+
+class CudaBackend(Backend):
+    def __init__(self, policy: "Policy") -> None:
+        super().__init__(policy)
+        # cuDNN plans its attention anew for every shape, and nearly every pass has a new one.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+
+    def whole_pass(self, tree: TokenTree, rows: Sequence[Tokens], paths: Sequence[Path]) -> Plan:
+        policy = self._policy
+        if policy.attends_by_blocks:
+            config = policy.base.config.get_text_config()
+            width = config.hidden_size // config.num_attention_heads
+            if flex.works(policy.device, policy.dtype, getattr(config, "head_dim", None) or width):
+                return flex.FlexBlocks(paths, policy.device)
+        return super().whole_pass(tree, rows, paths)

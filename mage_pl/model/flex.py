@@ -1,18 +1,20 @@
 """On a GPU, a whole token tree's attention through FlexAttention, which skips empty blocks."""
 
 import logging
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+from torch.nn.attention.flex_attention import BlockMask, flex_attention
+
+from mage_pl.model.tree import Path
 
 log = logging.getLogger(__name__)
-_SHORTEST = 256
+_SHORTEST, _BLOCK = 256, 128
 
 
 class FlexBlocks:
@@ -21,16 +23,22 @@ class FlexBlocks:
     It is padded to a power of two, so that few shapes are compiled. Padding sees only itself.
     """
 
-    def __init__(self, visible: NDArray[np.bool_], device: torch.device) -> None:
-        self._size = size = max(1 << (len(visible) - 1).bit_length(), _SHORTEST)
-        last = torch.arange(size)
-        last[: len(visible)] = torch.from_numpy(len(visible) - 1 - visible[::-1].argmax(0))
-        last = last.to(device)
+    def __init__(self, paths: Sequence[Path], device: torch.device) -> None:
+        self._size = size = max(1 << max(path[-1] for path in paths).bit_length(), _SHORTEST)
+        ends = np.arange(size)
+        for path in sorted(paths, key=lambda path: path[-1]):
+            ends[path] = path[-1]
+        last = torch.from_numpy(ends).to(device)
 
         def sees(batch: Tensor, head: Tensor, query: Tensor, key: Tensor) -> Tensor:
             return (key <= query) & (query <= last[key])
 
-        self._blocks = create_block_mask(sees, None, None, size, size, device)
+        # Which blocks of keys each block of queries sees, in part or whole. No full mask is made.
+        keys, starts = last.view(-1, _BLOCK), torch.arange(0, size, _BLOCK, device=device)
+        some = (starts <= starts[:, None]) & (starts[:, None] <= keys.amax(1))
+        every = (starts < starts[:, None]) & (starts[:, None] + _BLOCK - 1 <= keys.amin(1))
+        lists = *_listed(some & ~every), *_listed(every)
+        self._blocks = BlockMask.from_kv_blocks(*lists, BLOCK_SIZE=_BLOCK, mask_mod=sees)
         self.mask = torch.zeros(1, 1, 1, 1, device=device)  # so that transformers makes none
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
@@ -41,6 +49,12 @@ class FlexBlocks:
         with torch.autocast(query.device.type, enabled=False):
             mixed: Tensor = kernel(*padded, block_mask=self._blocks, scale=scale, enable_gqa=True)
         return mixed[:, :, :length].transpose(1, 2).contiguous()
+
+
+def _listed(chosen: Tensor) -> tuple[Tensor, Tensor]:
+    """For each row, how many columns are chosen, and the columns with those first."""
+    chosen = chosen[None, None].int()
+    return chosen.sum(-1).int(), chosen.argsort(dim=-1, descending=True, stable=True).int()
 
 
 @cache
@@ -57,7 +71,7 @@ def works(device: torch.device, dtype: torch.dtype, width: int) -> bool:
     try:
         with torch.inference_mode(False), torch.enable_grad():
             x = torch.randn(1, 2, 200, width, generator=draws).to(device, dtype).requires_grad_()
-            flex = FlexBlocks(np.tri(200, dtype=bool), device).attend(x, x, x, 1 / width)
+            flex = FlexBlocks([[*range(200)]], device).attend(x, x, x, 1 / width)
             plain = functional.scaled_dot_product_attention(
                 x, x, x, is_causal=True, scale=1 / width
             )

@@ -1,7 +1,11 @@
 """Choices that follow from the machine."""
 
 import ctypes
+import math
 import platform
+import re
+from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 import torch
@@ -27,6 +31,20 @@ def dtype(precision: str) -> torch.dtype:
     if precision not in _DTYPES:
         raise ConfigError(f"trainer.precision must be {' or '.join(_DTYPES)}, got {precision}")
     return _DTYPES[precision]
+
+
+def memory() -> float:
+    """The most bytes that weights could take here: the memory, its swap, and that of any GPUs."""
+    try:
+        sizes = dict(re.findall(r"(\w+): *(\d+) kB", Path("/proc/meminfo").read_text()))
+        host, swap = (1024 * int(sizes[name]) for name in ("MemTotal", "SwapTotal"))
+    except (OSError, KeyError):  # it is not Linux
+        return math.inf
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):  # a container's
+        with suppress(OSError, ValueError):
+            host = min(host, int(Path("/sys/fs/cgroup", name).read_text()))
+    gpus = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+    return host + swap + sum(int(gpu.total_memory) for gpu in gpus)
 
 
 def reuse_freed_memory() -> None:

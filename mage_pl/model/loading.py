@@ -1,119 +1,238 @@
-"""Finds a Hugging Face model, and loads it with or without adapters."""
+"""Finds a Hugging Face model, tells it from others, and loads it with or without adapters."""
 
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import peft
 import torch
-from huggingface_hub import try_to_load_from_cache
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
     AutoTokenizer,
 )
-from transformers.pytorch_utils import Conv1D
+from transformers.utils import cached_file
 
-from mage_pl.core.errors import ConfigError
-from mage_pl.core.settings import LoraSettings, PolicySettings
+from mage_pl.core.errors import ConfigError, RunError
+from mage_pl.core.settings import PolicySettings
 from mage_pl.files.hub import cache_first
 from mage_pl.files.text import user_path
-from mage_pl.model import scratch
+from mage_pl.model import adapters, digests, hardware, scratch
+
+# In the order in which transformers and PEFT look for them.
+_WEIGHTS = [
+    f + end for f in ("model.safetensors", "pytorch_model.bin") for end in ("", ".index.json")
+]
+_ADAPTER_WEIGHTS = "adapter_model.safetensors", "adapter_model.bin"
+_NO_MEMORY = re.compile("allocate|out of memory|bad_alloc", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A model's folder, or its name and commit on the hub."""
+
+    name: str
+    revision: str | None = None
+
+    def read(self, auto: Any, **options: Any) -> Any:
+        read = partial(auto.from_pretrained, self.name, revision=self.revision, **options)
+        try:
+            self._weights(local_files_only=True)
+        except OSError:  # what is cached of a download that was cut short would pass for all
+            return read()
+        if auto is AutoModelForCausalLM:  # its search for an adapter has options of its own
+            return cache_first(read, adapter_kwargs={"local_files_only": True})
+        return cache_first(read)
+
+    def weights(self) -> list[Path]:
+        """The files, which are downloaded if need be."""
+        return list(cache_first(self._weights))
+
+    def file(self, name: str, **options: Any) -> Path:
+        if not (path := cached_file(self.name, name, revision=self.revision, **options)):
+            raise OSError(f"it has no {name}")
+        return Path(path)
+
+    def _weights(self, **options: Any) -> list[Path]:
+        faults = []
+        for name in _WEIGHTS:
+            try:
+                path = self.file(name, **options)
+            except OSError as error:
+                faults.append(error)
+                continue
+            parts = json.loads(path.read_bytes())["weight_map"] if name.endswith(".json") else {}
+            return [self.file(part, **options) for part in sorted({*parts.values()})] or [path]
+        raise faults[0]
 
 
 @dataclass(frozen=True)
 class Source:
-    """A model that was found. Its weights are not read until `load`."""
+    """A model that was found. Its weights are not read until `load`.
+
+    Attributes:
+        adapter: The PEFT folder that training starts from.
+        trained: The names of a checkpoint's weights, which the model must train too.
+    """
 
     settings: PolicySettings
     config: Any
     tokenizer: Any
+    place: Place
+    adapter: Path | None = None
+    trained: Collection[str] = ()
+
+    def fingerprint(self) -> dict[str, str]:
+        """Digests of the `weights` and any `adapter`, which are equal wherever the files lie.
+
+        A model from the hub also has a `revision`. It is for `find`, and is not to be compared.
+        """
+        if self.place.name == scratch.NAME:
+            found = {"weights": digests.of_texts([json.dumps(asdict(self.settings.scratch))])}
+        else:
+            with _loading_model(self.place.name):
+                found = {"weights": digests.of_files(self.place.weights())}
+        if self.place.revision:
+            found["revision"] = f"{self.place.name}@{self.place.revision}"
+        if self.adapter:
+            with _loading_adapter(self.adapter):
+                found["adapter"] = digests.of_files([_adapter_weights(self.adapter)])
+        return found
 
     def load(self, dtype: torch.dtype, seed: int) -> Any:
         """Frozen pretrained weights are held in `dtype`, and all others in float32."""
-        settings = self.settings
-        dtype = dtype if settings.lora else torch.float32
-        if settings.name == scratch.NAME:
-            model = scratch.model(settings.scratch, self.config)
-        else:
-            with _loading(settings) as load:
-                model = load(AutoModelForCausalLM, dtype=dtype)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            return _with_adapters(model, settings.lora) if settings.lora else model
+        settings, name = self.settings, self.place.name
+        dtype = dtype if settings.lora and name != scratch.NAME else torch.float32
+        with _loading_model(name):
+            size = sum(weight.numel() for weight in self.outline().parameters()) * dtype.itemsize
+            if size > (room := hardware.memory()):
+                raise MemoryError(f"its weights take {size / 1e9:.1f} GB, of {room / 1e9:.1f} GB")
+            if name == scratch.NAME:
+                model = scratch.model(settings.scratch, self.config)
+            else:
+                trust = settings.trust_remote_code
+                model = self.place.read(AutoModelForCausalLM, dtype=dtype, trust_remote_code=trust)
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(seed)
+                if self.adapter:
+                    with _loading_adapter(self.adapter):
+                        model = adapters.stored(model, self.adapter, bool(settings.lora))
+                elif settings.lora:
+                    return adapters.fresh(model, settings.lora, self.trained)
+                if name != scratch.NAME:
+                    with torch.autocast("cpu", torch.bfloat16, enabled=dtype != torch.float32):
+                        adapters.freeze_idle(model, self.trained)
+                return model
+
+    def outline(self) -> Any:
+        """The model's layers, with no weights in them."""
+        config, trust = copy.deepcopy(self.config), self.settings.trust_remote_code
+        with torch.device("meta"), torch.random.fork_rng(devices=[]):
+            return AutoModelForCausalLM.from_config(config, trust_remote_code=trust)
 
 
-def find(settings: PolicySettings) -> Source:
-    if settings.name == scratch.NAME:
+def find(
+    settings: PolicySettings,
+    recorded: Mapping[str, str] | None = None,
+    trained: Collection[str] = (),
+) -> Source:
+    """For a checkpoint, give the fingerprint that it `recorded` and the names of its weights."""
+    name, adapter = _base_and_adapter(settings)
+    place, trust = Place(name), settings.trust_remote_code
+    if name == scratch.NAME:
         tokenizer = scratch.tokenizer(settings.scratch)
         config = scratch.config(settings.scratch, tokenizer)
     else:
-        with _loading(settings) as load:
-            config = load(AutoConfig)
-            if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING and not settings.trust_remote_code:
+        with _loading_model(name):
+            place = _pinned(name, (recorded or {}).get("revision", ""))
+            config = place.read(AutoConfig, trust_remote_code=trust)
+            if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING and not trust:
                 raise ValueError(f"a {config.model_type} is not a causal language model")
-            tokenizer = load(AutoTokenizer)
+            # An adapter may have been trained with a template of its own.
+            own = adapter and (adapter / "tokenizer_config.json").is_file()
+            words = Place(str(adapter)) if own else place
+            tokenizer = words.read(AutoTokenizer, trust_remote_code=trust)
             if not tokenizer("a", add_special_tokens=False)["input_ids"]:
                 raise ValueError("it has no tokenizer files")
-    if settings.lora and settings.lora.targets:
-        with torch.device("meta"):
-            empty = AutoModelForCausalLM.from_config(
-                copy.deepcopy(config), trust_remote_code=settings.trust_remote_code
-            )
-        _require_layers(empty, settings.lora.targets)
-    return Source(settings, config, tokenizer)
+    source = Source(settings, config, tokenizer, place, adapter, tuple(trained))
+    if settings.lora and settings.lora.targets and not adapter:
+        adapters.require_layers(source.outline(), settings.lora.targets)
+    return source
+
+
+def _base_and_adapter(settings: PolicySettings) -> tuple[str, Path | None]:
+    """An adapter's own base is taken where no other is named."""
+    name = str(user_path(settings.name)) if settings.name[:1] == "~" else settings.name
+    adapter = user_path(settings.adapter) if settings.adapter else None
+    inside = Path(name) / adapters.CONFIG, Path(name) / "config.json"
+    if is_adapter := inside[0].is_file() and not inside[1].is_file():
+        if adapter:
+            raise ConfigError(f"model.policy.name: {name} is an adapter; name its base model")
+        adapter = Path(name)
+    if adapter is None:
+        return name, None
+    with _loading_adapter(adapter):
+        base = adapters.read_config(adapter, bool(settings.lora)).base_model_name_or_path
+        _adapter_weights(adapter)
+        if is_adapter or name == PolicySettings.name:
+            if base and not _is_missing_folder(base):
+                return base, adapter
+            if is_adapter:
+                raise ValueError(
+                    f"its base '{base}' is not here; give that as `name`, and this as `adapter`"
+                )
+    return name, adapter
+
+
+def _adapter_weights(folder: Path) -> Path:
+    for name in _ADAPTER_WEIGHTS:
+        if (folder / name).is_file():
+            return folder / name
+    raise ValueError(f"it has no {_ADAPTER_WEIGHTS[0]}")
+
+
+def _is_missing_folder(name: str) -> bool:
+    return name.startswith(("/", ".")) and not Path(name).is_dir()
+
+
+def _pinned(name: str, recorded: str) -> Place:
+    """All files of a model on the hub come from one commit: the recorded one, if there is one."""
+    if _is_missing_folder(name):
+        raise ValueError("there is no such folder")
+    if Path(name).is_dir():
+        return Place(name)
+    was, _, revision = recorded.rpartition("@")
+    wanted = Place(name, revision if was == name else None)
+    return Place(name, cache_first(partial(wanted.file, "config.json")).parent.name)
+
+
+def _loading_model(name: str) -> AbstractContextManager[None]:
+    return _explained("model.policy.name", f"the model '{name}'")
+
+
+def _loading_adapter(folder: Path) -> AbstractContextManager[None]:
+    return _explained("model.policy.adapter", f"the adapter '{folder}'")
 
 
 @contextmanager
-def _loading(settings: PolicySettings) -> Iterator[Callable[..., Any]]:
-    name = str(user_path(settings.name)) if settings.name[:1] == "~" else settings.name
+def _explained(key: str, what: str) -> Iterator[None]:
+    """The libraries raise errors of every class for a file that is wrong."""
     try:
-        if name.startswith(("/", ".")) and not Path(name).is_dir():
-            raise ValueError("there is no such folder")
-        yield partial(_pretrained, name=name, trust_remote_code=settings.trust_remote_code)
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise ConfigError(f"model.policy.name: cannot load the model '{name}': {cause}") from error
-
-
-def _pretrained(auto: Any, name: str, **options: Any) -> Any:
-    read = partial(auto.from_pretrained, name, **options)
-    weights = "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin"
-    if Path(name).is_dir() or not any(
-        isinstance(try_to_load_from_cache(name, f), str) for f in weights
-    ):
-        return read()  # what is cached of a download that was cut short would pass for all
-    searches = auto is AutoModelForCausalLM  # for an adapter, with options of its own
-    return cache_first(read, **{"adapter_kwargs": {"local_files_only": True}} if searches else {})
-
-
-def _require_layers(model: Any, targets: list[str]) -> None:
-    adaptable = torch.nn.Linear | torch.nn.Embedding | Conv1D
-    layers = [f".{name}" for name, layer in model.named_modules() if isinstance(layer, adaptable)]
-    for target in targets:
-        if not any(name.endswith(f".{target}") for name in layers):
-            known = ", ".join(sorted({name.rpartition(".")[2] for name in layers}))
-            raise ConfigError(f"model.policy.lora.targets: no layer '{target}'; there are: {known}")
-
-
-def _with_adapters(model: Any, lora: LoraSettings) -> Any:
-    config = peft.LoraConfig(
-        task_type="CAUSAL_LM",
-        r=lora.rank,
-        lora_alpha=lora.alpha,
-        target_modules=lora.targets or "all-linear",
-        fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in model.modules()),
-    )
-    try:
-        adapted = peft.get_peft_model(model, config)
-    except ValueError as error:
-        raise ConfigError(f"model.policy.lora: {error}") from error
-    for layer in adapted.modules():
-        if isinstance(layer, peft.tuners.lora.Linear):  # autocast would only cast them back
-            layer.cast_input_dtype_enabled = False
-    return adapted
+        yield
+    except (ConfigError, RunError):
+        raise
+    except Exception as error:
+        lines = [line.strip() for line in str(error).strip().splitlines()] or [type(error).__name__]
+        cause = " ".join(lines[:2]) if lines[0].endswith(":") else lines[0]
+        if isinstance(error, MemoryError) or _NO_MEMORY.search(cause):
+            raise ConfigError(
+                f"{key}: {what} is too large for this machine's memory ({cause}). Choose a smaller "
+                "model; with LoRA in bf16-mixed, a pretrained one takes 2 bytes a parameter"
+            ) from error
+        raise ConfigError(f"{key}: cannot load {what}: {cause}") from error

@@ -2,9 +2,8 @@
 
 import copy
 import inspect
-import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -14,15 +13,14 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 from torch.utils.checkpoint import checkpoint
-from transformers.cache_utils import get_layer_types_and_kwargs
 
 from mage_pl.core.messages import Tokens
 from mage_pl.core.settings import RolloutSettings
-from mage_pl.model import attention
+from mage_pl.model import attention, probe, reach, scratch
 from mage_pl.model.backend import Backend, Plan
 from mage_pl.model.cpu.backend import Backends
 from mage_pl.model.loading import Source
-from mage_pl.model.shards import layers, whole
+from mage_pl.model.shards import layers, like, whole
 from mage_pl.model.tree import TokenTree
 from mage_pl.rollout.chat import Chat
 
@@ -34,6 +32,10 @@ class Policy(nn.Module):
 
     Attributes:
         uses_tree: Whether shared prefixes can be computed once.
+        attends_by_blocks: Whether its layers take our attention for that, in place of a mask.
+        reuses_rows, joins_rows: With no tree, whether sampling can use the model's own cache, and
+            whether rows of several lengths can share one.
+        switch: Sequences longer than this cannot share a pass, or a cache, with the others.
         context: The most tokens that one prompt and its reply may have.
     """
 
@@ -49,30 +51,38 @@ class Policy(nn.Module):
         super().__init__()
         self.settings = settings = source.settings
         self.model, self.dtype = source.load(dtype, seed), dtype
-        self.frozen = None
-        if reference and not settings.lora:
-            self.frozen = copy.deepcopy(self.model).requires_grad_(False)
         self.tokenizer = source.tokenizer
         self.chat = Chat(
             self.tokenizer, settings.chat_options, _stop_ids(self.base), rollout.max_prompt_tokens
         )
-        config, limit = self.base.config.get_text_config(), _tree_limit(self.base)
-        self.context: float = getattr(config, "max_position_embeddings", None) or math.inf
-        replies = max(rollout.action.max_tokens, rollout.reflection.max_tokens)
-        longest = min(rollout.max_prompt_tokens + replies, self.context)
-        self.uses_tree = settings.token_tree and longest <= limit
-        if self.uses_tree:
-            self.context = min(self.context, limit)
-        models = filter(None, (self.base, self.frozen))
-        self.attends_by_blocks = self.uses_tree and all(map(attention.adopt, models))
-        self._backends = Backends(self)
-        for layer in layers(self.base) if settings.activation_checkpointing else ():
-            layer.forward = partial(_recomputed, layer.forward)  # transformers' needs training mode
-        self._takes = inspect.signature(self.base.forward).parameters
-        self._cache_name = next((name for name in _CACHE_NAMES if name in self._takes), "cache")
+        self._inputs = inspect.signature(self.base.forward).parameters
+        self._cache_name = next(filter(self.takes, _CACHE_NAMES), "cache")
         self._as_reference = False
         self._borrowed: dict[str, Tensor] | None = None
         self.train(False)
+        self._choose_paths(rollout)
+        self.frozen = _frozen(self.model, dtype) if reference and not settings.lora else None
+        self._start = self.snapshot() if reference and settings.lora and source.adapter else {}
+        self._backends = Backends(self)
+        for layer in layers(self.base) if settings.activation_checkpointing else ():
+            layer.forward = partial(_recomputed, layer.forward)  # transformers' needs training mode
+
+    def _choose_paths(self, rollout: RolloutSettings) -> None:
+        self.context, self.switch = reach.context(self.base), reach.switch(self.base)
+        replies = max(rollout.action.max_tokens, rollout.reflection.max_tokens)
+        longest = min(rollout.max_prompt_tokens + replies, self.context)
+        limit = min(_tree_limit(self.base), self.switch)
+        self.uses_tree = self.settings.token_tree and longest <= limit
+        self.attends_by_blocks, self.reuses_rows, self.joins_rows = False, True, True
+        if self.settings.name == scratch.NAME:  # which is of our own making
+            self.attends_by_blocks = self.uses_tree and attention.adopt(self.base)
+        else:
+            probe.narrow(self)
+        if self.uses_tree:
+            self.context = min(self.context, limit)
+
+    def takes(self, argument: str) -> bool:
+        return argument in self._inputs
 
     @property
     def base(self) -> Any:
@@ -97,13 +107,30 @@ class Policy(nn.Module):
 
     @contextmanager
     def reference(self) -> Iterator[None]:
-        """Give the untrained model's logits: the adapters switched off, or a frozen copy."""
-        with torch.no_grad(), self.model.disable_adapter() if self.settings.lora else nullcontext():
+        """Give the logits of the start: no adapter or the first one, or else a frozen copy."""
+        with torch.no_grad(), ExitStack() as held:
+            if self._start:
+                held.enter_context(self._holding(self._start))
+            elif self.settings.lora:
+                held.enter_context(self.model.disable_adapter())
             self._as_reference = not self.settings.lora
             try:
                 yield
             finally:
                 self._as_reference = False
+
+    @contextmanager
+    def _holding(self, snapshot: dict[str, Tensor]) -> Iterator[None]:
+        """Other values in the trained weights, for a while. Under FSDP each rank sets its shard."""
+        weights = {name: p for name, p in self.base.named_parameters() if name in snapshot}
+        own = {name: weight.clone() for name, weight in weights.items()}
+        try:
+            for name, weight in weights.items():
+                weight.copy_(like(snapshot[name], weight))
+            yield
+        finally:
+            for name, weight in weights.items():
+                weight.copy_(own[name])
 
     def snapshot(self) -> dict[str, Tensor]:
         """A copy of the trained weights. Under FSDP all ranks must call this."""
@@ -162,7 +189,7 @@ class Policy(nn.Module):
         inputs = {"use_cache": False, **inputs} | (
             {} if cache is None else {self._cache_name: cache}
         )
-        if keeps := "logits_to_keep" in self._takes:
+        if keeps := self.takes("logits_to_keep"):
             inputs["logits_to_keep"] = self.tensor(keep)
         mixed = self.dtype != torch.float32
         with torch.autocast(self.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False):
@@ -175,12 +202,20 @@ class Policy(nn.Module):
 
     def save_adapter(self, folder: Path) -> None:
         """Write a PEFT adapter. Under FSDP all ranks must call this, and only it is gathered."""
-        trained = ((name, p) for name, p in self.model.named_parameters() if p.requires_grad)
-        weights = {name: whole(weight.detach()).cpu() for name, weight in trained}
+        own = ((k, p) for k, p in self.model.named_parameters() if p.requires_grad or "lora_" in k)
+        weights = {name: whole(weight.detach()).cpu() for name, weight in own}
         self.model.save_pretrained(folder, state_dict=weights, save_embedding_layers=False)
 
     def tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(values, device=self.device)
+
+
+def _frozen(model: Any, dtype: torch.dtype) -> Any:
+    """A copy, with its linear layers in `dtype`, to which they would be cast for every use."""
+    weights = {layer.weight for layer in model.modules() if type(layer) is nn.Linear}
+    weights -= {model.get_input_embeddings().weight}
+    cast = {id(w): nn.Parameter(w.detach().to(dtype, copy=True)) for w in weights}
+    return copy.deepcopy(model, cast).requires_grad_(False)
 
 
 def _recomputed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -201,13 +236,11 @@ def _tree_limit(model: Any) -> float:
     That is none unless tokens meet only in masked attention and are placed by position ids. A
     tree's mask also bypasses a sliding window, so a sequence must fit within it.
     """
-    config = model.config.get_text_config()
-    kinds, _ = get_layer_types_and_kwargs(config)
+    kinds = getattr(model.config.get_text_config(), "layer_types", None) or ()
     if not (
         model.is_backend_compatible()
         and set(kinds) <= {"full_attention", "sliding_attention"}
         and "position_ids" in inspect.signature(model.forward).parameters
     ):
         return 0
-    window = getattr(config, "sliding_window", None) if "sliding_attention" in kinds else None
-    return window or math.inf
+    return reach.window(model)

@@ -10,8 +10,9 @@ from transformers import Cache
 class Pool(Cache):
     """What attention layers see of the prefix cache: it stores by node, and gathers by node."""
 
-    def __init__(self) -> None:
+    def __init__(self, dtype: torch.dtype) -> None:
         super().__init__(layers=[])
+        self._dtype = dtype  # float32 weights give float32 keys, which attention would cast anyway
         self._stored: dict[tuple[int, int], Tensor] = {}
 
     def point(self, write: Tensor, size: int, read: Tensor | None = None) -> None:
@@ -32,7 +33,7 @@ class Pool(Cache):
             stored[: len(nodes)] = stored[nodes]
 
     def update(self, keys: Tensor, values: Tensor, layer: int, *args: Any, **kwargs: Any) -> Any:
-        new = (each[0].transpose(0, 1) for each in (keys, values))
+        new = (each[0].transpose(0, 1).to(self._dtype) for each in (keys, values))
         return tuple(map(self._gathered, self.store(layer, *new)))
 
     def _grown(self, name: tuple[int, int], like: Tensor) -> Tensor:

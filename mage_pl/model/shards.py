@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor, nn
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import FSDPModule, fully_shard
-from torch.distributed.tensor import DTensor
+from torch.distributed.tensor import DTensor, distribute_tensor
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from mage_pl.core.errors import ConfigError
@@ -21,12 +21,25 @@ def whole(tensor: Tensor) -> Tensor:
     return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
 
 
+def like(tensor: Tensor, weight: Tensor) -> Tensor:
+    """This rank's part of a whole tensor, if `weight` is sharded."""
+    if not isinstance(weight, DTensor):
+        return tensor
+    return distribute_tensor(tensor, weight.device_mesh, weight.placements, src_data_rank=None)
+
+
 def layers(model: nn.Module) -> list[Any]:
     """A model's transformer layers."""
     return [layer for layer in model.modules() if isinstance(layer, GradientCheckpointingLayer)]
 
 
 def shard(policy: "Policy", mesh: DeviceMesh) -> None:
+    """One rank has nothing to share, and would only copy every weight again to gather it."""
+    if mesh.size() > 1:
+        split(policy, mesh)
+
+
+def split(policy: "Policy", mesh: DeviceMesh) -> None:
     """Shard each transformer layer alone. The embeddings, which may be tied, stay at the root."""
     for model in filter(None, (policy.base, policy.frozen)):
         for layer in layers(model):

@@ -1,9 +1,12 @@
 """Packs turns into micro-batches, and scores their sampled tokens under a policy."""
 
+import math
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -16,6 +19,7 @@ from mage_pl.model.logits import constrained
 from mage_pl.model.policy import Policy
 from mage_pl.model.tree import Path, TokenTree
 
+Decisions = Sequence[tuple[int, Tokens]]
 _USUAL_BUDGET = 1024
 
 
@@ -57,11 +61,11 @@ class MicroBatch:
         rows = [*self.rows, extra] if extra else self.rows
         return len(rows) * max(map(len, rows), default=0)
 
-    def add(self, row: Tokens, turns: Sequence[Turn]) -> None:
+    def add(self, row: Tokens, turns: Sequence[tuple[Turn, Decisions]]) -> None:
         path = self.tree.add(row)
-        for turn in turns:
+        for turn, decisions in turns:
             reply = turn.reply
-            for index, allowed in _decisions(reply):
+            for index, allowed in decisions:
                 node, token = path[len(reply.prompt_ids) + index - 1], reply.ids[index]
                 self._row_of.setdefault(node, len(self.rows))
                 targets = self._constrained if allowed else self._free
@@ -93,21 +97,28 @@ def trained_tokens(turns: Sequence[Turn]) -> int:
     return sum(len(_decisions(turn.reply)) for turn in turns)
 
 
-def pack(turns: Sequence[Turn], budget: int | None, *, as_tree: bool) -> Iterator[MicroBatch]:
+def pack(
+    turns: Sequence[Turn], budget: int | None, *, as_tree: bool, switch: float = math.inf
+) -> Iterator[MicroBatch]:
     """Micro-batches of at most `budget` tokens; a longer turn goes alone.
 
     Each computes again the prefix that it shares with the one before. So with no budget, a tree
     gets room for two of the longest row, which keeps that waste in proportion to the tree.
+    Rows on either side of a policy's `switch` never meet, and a turn across it has one on each.
     """
     by_row = defaultdict(list)
     for turn in turns:
-        if decisions := _decisions(turn.reply):
-            by_row[turn.reply.prompt_ids + turn.reply.ids[: decisions[-1][0]]].append(turn)
+        prompt, decisions = turn.reply.prompt_ids, _decisions(turn.reply)
+        cut = bisect_right(decisions, switch - len(prompt), key=itemgetter(0))
+        for own in filter(None, (decisions[:cut], decisions[cut:])):
+            by_row[prompt + turn.reply.ids[: own[-1][0]]].append((turn, own))
     budget = budget or max([_USUAL_BUDGET, *(2 * len(row) for row in by_row if as_tree)])
     batch = MicroBatch()
     # Neighbours in this order share the longest prefixes, or need the least padding.
     for row in sorted(by_row) if as_tree else sorted(by_row, key=lambda row: (len(row), row)):
-        if batch.rows and batch.size(as_tree, row) > budget:
+        if batch.rows and (
+            batch.size(as_tree, row) > budget or len(batch.rows[-1]) <= switch < len(row)
+        ):
             yield batch
             batch = MicroBatch()
         batch.add(row, by_row[row])
@@ -115,7 +126,7 @@ def pack(turns: Sequence[Turn], budget: int | None, *, as_tree: bool) -> Iterato
         yield batch
 
 
-def _decisions(reply: Reply) -> Sequence[tuple[int, Tokens]]:
+def _decisions(reply: Reply) -> Decisions:
     """The index of each token that had alternatives, with those if it was constrained."""
     if reply.choices:
         return _constrained_decisions(reply.ids, reply.choices)

@@ -1,16 +1,19 @@
 """FSDP: shards a policy from outside, through Lightning's ModelParallelStrategy."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 from lightning.pytorch.strategies import ModelParallelStrategy
 from lightning_utilities import apply_to_collection
 from torch import Tensor
-from torch.distributed.tensor import distribute_tensor
 from torch.optim import Optimizer
 
 from mage_pl.model.checkpoint import trained
-from mage_pl.model.shards import whole
+from mage_pl.model.shards import like, whole
+
+# Ranks wait for each other's rollouts, which can end hours apart. Torch allows 30 minutes.
+PATIENCE = timedelta(hours=24)
 
 
 class ShardedStrategy(ModelParallelStrategy):
@@ -21,8 +24,8 @@ class ShardedStrategy(ModelParallelStrategy):
 
     lightning_restore_optimizer = True
 
-    def __init__(self) -> None:
-        super().__init__(tensor_parallel_size=1, save_distributed_checkpoint=False)
+    def __init__(self, timeout: timedelta = PATIENCE) -> None:
+        super().__init__(tensor_parallel_size=1, save_distributed_checkpoint=False, timeout=timeout)
 
     def setup_environment(self) -> None:
         # With its default size, Lightning would not average over the ranks of one node.
@@ -42,13 +45,13 @@ class ShardedStrategy(ModelParallelStrategy):
 
     def load_model_state_dict(self, checkpoint: Mapping[str, Any], strict: bool = True) -> None:
         for name, weight in self._trained().items():
-            weight.detach().copy_(_shard_like(checkpoint["state_dict"][name], weight))
+            weight.detach().copy_(like(checkpoint["state_dict"][name], weight))
 
     def load_optimizer_state_dict(self, checkpoint: Mapping[str, Any]) -> None:
         (optimizer,), (saved,) = self.optimizers, checkpoint["optimizer_states"]
         weights = optimizer.param_groups[0]["params"]
         for index, state in saved["state"].items():
-            state |= {k: _shard_like(v, weights[index]) for k, v in state.items() if k != "step"}
+            state |= {k: like(v, weights[index]) for k, v in state.items() if k != "step"}
         optimizer.load_state_dict(saved)
 
     def _for_saving(self, tensor: Tensor) -> Tensor | None:
@@ -59,7 +62,3 @@ class ShardedStrategy(ModelParallelStrategy):
     def _trained(self) -> dict[str, Tensor]:
         module: Any = self.lightning_module
         return trained(module.policy)
-
-
-def _shard_like(tensor: Tensor, sharded: Any) -> Tensor:
-    return distribute_tensor(tensor, sharded.device_mesh, sharded.placements, src_data_rank=None)

@@ -55,7 +55,8 @@ class Updater:
     def micro_batches(self, turns: Sequence[Turn]) -> list[tuple[MicroBatch, float]]:
         """Micro-batches and their weights. Every rank makes as many passes, some with weight 0."""
         budget, as_tree = self.settings.micro_batch_tokens, self.policy.uses_tree
-        batches = [(batch, 1.0) for batch in pack(turns, budget, as_tree=as_tree)]
+        packed = pack(turns, budget, as_tree=as_tree, switch=self.policy.switch)
+        batches = [(batch, 1.0) for batch in packed]
         missing = max(*self.ranks.gather(len(batches)), 1) - len(batches)
         return batches + [(next(pack([_FILLER], budget, as_tree=as_tree)), 0.0)] * missing
 
@@ -71,6 +72,8 @@ class Updater:
                 raise RunError(f"the {name} is not finite ({means[name]})")
         for group in optimizer.param_groups:
             group.update(lr=lr, betas=s.betas, eps=s.eps, weight_decay=s.weight_decay)
+            if not self.policy.settings.lora:  # all weights at once would need a copy of them
+                group.update(foreach=False)
         optimizer.step()
         self.policy.backend.weights_changed()
         optimizer.zero_grad()

@@ -6,6 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from models import gradient, load_policy, sampled_turns, save_model
+from torch.nn.attention.flex_attention import create_block_mask, create_mask
 from torch.nn.functional import scaled_dot_product_attention
 
 from mage_pl.model import attention, flex, logits
@@ -36,7 +37,7 @@ def dense(inputs, visible):
 def test_blocks_give_the_values_and_gradients_of_a_full_mask(rows, precision):
     (dtype, error), visible = precision, visible_in(rows)
     inputs = heads(len(visible), dtype)
-    ours = attention.plan(visible, dtype, "cpu", split=True).attend(*inputs, 0.3)
+    ours = attention.plan(visible, dtype, "cpu").attend(*inputs, 0.3)
     theirs, weights = dense(inputs, visible), torch.randn_like(ours)
     torch.testing.assert_close(
         [ours, torch.autograd.grad(ours, inputs, weights)],
@@ -49,7 +50,7 @@ def test_blocks_give_the_values_and_gradients_of_a_full_mask(rows, precision):
 def test_the_work_of_attention_grows_as_the_branches_do_and_not_as_their_square():
     def pairs(branches):
         visible = visible_in([(0,) * 20 + (n,) * 32 for n in range(1, branches + 1)])
-        return attention.plan(visible, torch.float32, "cpu", split=True).mask.numel()
+        return attention.plan(visible, torch.float32, "cpu").mask.numel()
 
     assert pairs(100) <= 11 * pairs(10)
 
@@ -59,10 +60,25 @@ def test_flex_attention_gives_a_models_log_probabilities(monkeypatch):
     """Uncompiled and forward only, which is all that a CPU offers."""
     policy = load_policy(save_model("model", "qwen3"))
     (batch,) = pack(sampled_turns(policy), 10**6, as_tree=True)
-    monkeypatch.setattr(Backend, "_blocks", lambda _, v: flex.FlexBlocks(v, policy.device))
+    monkeypatch.setattr(Backend, "whole_pass", lambda *given: flex.FlexBlocks(given[-1], "cpu"))
     with torch.no_grad():
         tokens = batch.score(policy, 1.0)
     torch.testing.assert_close(tokens.logprob, tokens.sampled_logprob, atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("shared", "branches", "own"), [(0, 1, 200), (300, 7, 90), (130, 40, 3)])
+def test_flex_attentions_blocks_come_from_the_paths_as_they_would_from_a_full_mask(
+    shared, branches, own
+):
+    tree = TokenTree()
+    paths = [tree.add((0,) * shared + (n,) * own) for n in range(1, branches + 1)]
+    ours = flex.FlexBlocks(paths, "cpu")._blocks
+    visible = torch.eye(ours.shape[-1], dtype=torch.bool)
+    visible[: len(tree), : len(tree)] = torch.from_numpy(visibility(paths, range(len(tree)))[1])
+    assert create_mask(ours.mask_mod, 1, 1, *visible.shape, "cpu")[0, 0].equal(visible)
+    theirs = create_block_mask(ours.mask_mod, None, None, *visible.shape, "cpu")
+    for name in ("kv_num_blocks", "kv_indices", "full_kv_num_blocks", "full_kv_indices"):
+        assert getattr(ours, name).equal(getattr(theirs, name))
 
 
 def test_a_kernel_that_does_not_work_is_not_used(monkeypatch, caplog):

@@ -20,6 +20,7 @@ from transformers import AutoModelForCausalLM, GenerationConfig
 
 from mage_pl import ConfigError, OptimizerSettings, Reply, Request, Turn
 from mage_pl.inference.engine import Engine
+from mage_pl.model.backend import Backend
 from mage_pl.training.batch import pack, trained_tokens
 from mage_pl.training.loss import imitation_loss
 
@@ -281,6 +282,24 @@ def test_bfloat16_trains_float32_weights_and_stays_near_float32(folders, lora):
     tokens = scored(exact, turns)
     assert 0 < (tokens.logprob - tokens.sampled_logprob).abs().max() < 0.3
     assert torch.cosine_similarity(gradient(mixed, turns), gradient(exact, turns), 0) > 0.95
+
+
+def test_in_bfloat16_the_reference_the_keys_and_the_samplers_weights_are_cast_once(folders):
+    policy = load_policy(folders["qwen3"], False, torch.bfloat16)
+    assert policy.frozen.model.layers[0].mlp.up_proj.weight.dtype == torch.bfloat16
+    turns, ids = sampled_turns(policy), torch.tensor([[5, 6, 7]])
+    with policy.reference():
+        reference = scored(policy, turns).logprob
+    assert reference.equal(scored(policy, turns).logprob)
+    expected, plain = policy(ids, [2])[0], Backend(policy)
+    plain.pack()
+    engine = Engine(policy, 64, 64)
+    engine.submit(Request(0, (5, 6), 0, 1))
+    engine.step()
+    assert {kept.dtype for kept in engine._cache._pool._stored.values()} == {torch.bfloat16}
+    policy.base.lm_head.weight.detach().zero_()
+    with plain.packed():
+        assert policy(ids, [2])[0].equal(expected)
 
 
 def test_a_reply_beyond_the_models_context_is_refused(tmp_path):

@@ -1,13 +1,14 @@
 """The back end on a CPU: packed weights for any model, and our kernels for those that they suit."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch import nn
 
 from mage_pl.core.messages import Tokens
-from mage_pl.model.backend import Backend, Plan
+from mage_pl.model.backend import Backend, CudaBackend, Plan
 from mage_pl.model.cpu import build, operations, packing
 from mage_pl.model.cpu import layers as lean
 from mage_pl.model.cpu.decoding import Decoder, linears
@@ -34,39 +35,28 @@ class Backends:
     def of(self, policy: "Policy") -> Backend:
         if self._tape and build.available(policy.device, policy.dtype):
             return KernelBackend(policy, self._tape)
-        return CpuBackend(policy) if policy.device.type == "cpu" else Backend(policy)
+        return {"cpu": CpuBackend, "cuda": CudaBackend}.get(policy.device.type, Backend)(policy)
 
 
 class CpuBackend(Backend):
-    def __init__(self, policy: "Policy") -> None:
-        super().__init__(policy)
-        self._forwards: dict[Any, Any] = {}
+    _kernels = False
 
-    def pack(self, kernels: bool = False) -> None:
-        if not self._policy.is_snapshot and packing.available(self._policy.dtype):
-            self._forwards = dict(packing.forwards(self._policy.base, self._policy.dtype, kernels))
-
-    @contextmanager
-    def packed(self) -> Iterator[None]:
-        for layer, forward in self._forwards.items():
-            vars(layer)["forward"] = forward
-        try:
-            yield
-        finally:
-            for layer in self._forwards:
-                del vars(layer)["forward"]
+    def _faster(self) -> Iterator[tuple[nn.Module, Any]]:
+        if not packing.available(dtype := self._policy.dtype):
+            return super()._faster()
+        return packing.forwards(self._policy.base, dtype, self._kernels)
 
 
 class KernelBackend(CpuBackend):
-    log_probs = operations.LogProbs
+    log_probs, _kernels = operations.LogProbs, True
 
     def __init__(self, policy: "Policy", tape: Tape) -> None:
         super().__init__(policy)
         self._tape = tape
         self._decoders: dict[Any, Decoder] = {}
 
-    def pack(self, kernels: bool = True) -> None:
-        super().pack(kernels)
+    def pack(self) -> None:
+        super().pack()
         ours = {key: one for key, one in self._forwards.items() if type(one) is Product}
         for layer in layers(self._policy.base):
             if all(linear in ours for linear in linears(layer)):

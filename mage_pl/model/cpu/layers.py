@@ -11,7 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mage_pl.model.cpu.decoding import Decoder, Keep
+from mage_pl.model.adapters import is_plain
+from mage_pl.model.cpu.decoding import Decoder, Keep, linears
 from mage_pl.model.cpu.operations import Gate, Norm, Rotate
 from mage_pl.model.cpu.tree_attention import Paths, Tiles
 from mage_pl.model.pool import Pool
@@ -26,7 +27,11 @@ _MIN_WIDTH = 256  # a narrower model gains less than it costs to build the kerne
 def suits(model: Any) -> bool:
     config = model.config
     ours = type(model).__module__ in _FAMILY and config.hidden_act == "silu"
-    return ours and bool(config.hidden_size >= _MIN_WIDTH)
+    if not ours or config.hidden_size < _MIN_WIDTH:
+        return False
+    layers = model.model.layers
+    frozen = all("lora_" in name for name, p in layers.named_parameters() if p.requires_grad)
+    return frozen and all(is_plain(linear) for layer in layers for linear in linears(layer))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import torch
 from peft.tuners import lora
 from torch import Tensor, nn
 
+from mage_pl.model.adapters import is_plain
 from mage_pl.model.cpu import products
 
 _MIN_WEIGHTS = 2**16  # a smaller layer gains nothing
@@ -23,8 +24,8 @@ def available(dtype: torch.dtype) -> bool:
 def forwards(layer: Any, dtype: torch.dtype, kernels: bool) -> Iterator[tuple[nn.Module, Any]]:
     """Each linear layer within `layer`, and what computes it from a copy of its present weights."""
     plain = layer.base_layer if isinstance(layer, lora.Linear) else layer
-    if type(plain) is not nn.Linear:
-        for child in layer.children():
+    if not is_plain(layer):  # the parts of another adapter may be read for their weights
+        for child in () if isinstance(layer, lora.LoraLayer) else layer.children():
             yield from forwards(child, dtype, kernels)
     elif plain.weight.numel() >= _MIN_WEIGHTS:
         weight: Tensor = plain.weight

@@ -24,6 +24,8 @@ class Local(Sampler):
         from mage_pl.inference import engine
         from mage_pl.model import shards  # listing plugins must not import torch
 
+        # In bfloat16 a token rounds differently alone than in the trainer's whole sequence.
+        self.exact = policy.dtype.itemsize == 4
         self._held.enter_context(shards.gathered(policy))
         self._engine = engine.Engine(
             policy, self.cache_tokens, self.batch_tokens, self.pack_weights
