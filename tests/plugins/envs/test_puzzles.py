@@ -16,6 +16,7 @@ from mage_plugins.envs.mastermind import Mastermind, pegs
 from mage_plugins.envs.minesweeper.environment import Minesweeper
 from mage_plugins.envs.minesweeper.minefields import Board, risks
 from mage_plugins.envs.wordle import Wordle, marks
+from mage_plugins.memories import NoMemory
 
 # Each with the least share of tasks that its expert must win in the third episode.
 PUZZLES = {
@@ -64,7 +65,7 @@ def test_any_reply_is_an_action_or_an_invalid_one(name):
     env = PUZZLES[name][0]
     for reply in ODD_REPLIES:
         settings = plain(episodes=1, total_turns=2, list_actions=False)
-        meta = play_one(env, lambda ask, reply=reply: reply, settings)
+        meta = play_one(env, lambda ask, reply=reply: reply, settings, NoMemory())
         assert all(len(step.observation) < 200 for step in meta.episodes[0].steps)
         assert all(turn.invalid for turn in meta.turns) or (name, reply) == ("hangman", "上")
 
