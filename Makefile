@@ -25,7 +25,8 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 
 study: .venv/.installed
-	$(BIN)/python -m studies $(STUDY)
+	$(BIN)/mage sweep studies/$(STUDY).yaml --root checkpoints/studies/$(STUDY) \
+	  --workers $$(getconf _NPROCESSORS_ONLN)
 
 bench: .venv/.installed-bench
 	@$(BIN)/python -m benchmarks.versus_trl $(FLAGS)

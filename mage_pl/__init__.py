@@ -22,6 +22,7 @@ from mage_pl.core.errors import ConfigError as ConfigError
 from mage_pl.core.errors import RunError as RunError
 from mage_pl.core.errors import require_positive as require_positive
 from mage_pl.core.errors import require_range as require_range
+from mage_pl.core.messages import Action as Action
 from mage_pl.core.messages import Completion as Completion
 from mage_pl.core.messages import Message as Message
 from mage_pl.core.messages import Request as Request
@@ -33,6 +34,7 @@ from mage_pl.core.plugins import Normalizer as Normalizer
 from mage_pl.core.plugins import Objective as Objective
 from mage_pl.core.plugins import Population as Population
 from mage_pl.core.plugins import Sampler as Sampler
+from mage_pl.core.prompt_settings import PromptSettings as PromptSettings
 from mage_pl.core.settings import LoraSettings as LoraSettings
 from mage_pl.core.settings import LossSettings as LossSettings
 from mage_pl.core.settings import OptimizerSettings as OptimizerSettings

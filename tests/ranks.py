@@ -1,17 +1,21 @@
 """Runs several `mage` commands in one launch of ranks, so that each imports torch only once.
 
-Usage: torchrun ... ranks.py JOBS.json. Each rank notes what it held in RUN/rank_N.json.
+Usage: ranks.py JOBS.json, as each rank. Each rank notes what it held in RUN/rank_N.json.
 """
 
+import io
 import json
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
+import torch
 from lightning import Callback
 from torch.distributed.tensor import DTensor
 
+from mage_pl import MageModule
 from mage_pl.cli import main
 
 
@@ -51,6 +55,30 @@ class Witness(Callback):
         }
         path = Path(trainer.default_root_dir) / f"rank_{trainer.global_rank}.json"
         path.write_text(json.dumps(self.seen))
+
+
+def fit_and_report(args, report):
+    """Tells its parent when training starts, and when a checkpoint is half written."""
+    save, start = torch.save, MageModule.on_train_start
+
+    def slow_save(saved, file):
+        save(saved, file)
+        if isinstance(file, io.BytesIO):  # a plugin's state is being checked
+            return
+        size = file.tell()
+        file.truncate(size // 2)
+        report.send("writing")
+        time.sleep(0.05)
+        file.seek(0)
+        save(saved, file)
+
+    torch.set_num_threads(1)
+    torch.save = slow_save
+    MageModule.on_train_start = lambda self: (
+        report.send("started"),
+        start(self),
+    )
+    sys.exit(main.main(args))
 
 
 if __name__ == "__main__":

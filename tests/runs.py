@@ -2,13 +2,12 @@
 
 import os
 import socket
-import subprocess
-import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import torch
+from forks import Forked
 from helpers import ROOT
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -51,15 +50,7 @@ def started(*args, **variables):
     """Python, with the tests' plugins at hand. It and its children are ended on the way out."""
     paths = [str(ROOT / "tests"), str(Path("site").absolute())]
     env = os.environ | {"PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": "1"} | variables
-    command = [sys.executable, *map(str, args)]
-    process = subprocess.Popen(
-        command,
-        env=env,
-        text=True,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-    )
+    process = Forked([str(arg) for arg in args], env)
     try:
         yield process
     finally:
@@ -68,6 +59,7 @@ def started(*args, **variables):
                 child.kill()
         with suppress(ProcessLookupError):
             os.killpg(process.pid, 9)
+        process.kill()
         process.communicate()
 
 

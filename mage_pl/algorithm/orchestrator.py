@@ -11,7 +11,7 @@ from mage_pl.algorithm import credit
 from mage_pl.algorithm.arena import StepArena
 from mage_pl.algorithm.task_source import TaskSource
 from mage_pl.config import registry
-from mage_pl.core.errors import ConfigError
+from mage_pl.core.errors import ConfigError, answering_for
 from mage_pl.core.plugins import Arena, Normalizer, Objective, Stateful
 from mage_pl.core.trajectory import Group
 from mage_pl.rollout.runner import Runner
@@ -67,17 +67,19 @@ class Orchestrator:
         seconds: dict[str, float] = {}
         with _timed(seconds, "rollout"), learner.watching():
             experience = self.collect(step)
-        with _timed(seconds, "credit"):
+        with _timed(seconds, "credit"), self._answering_for("the objective or the normalizer"):
             for group in credit.regroup(experience.kept, self._normalizer):
                 credit.assign(group, self._objective, self._normalizer)
         with _timed(seconds, "update"):
             figures = {f"update/{k}": v for k, v in learner.learn(experience.kept, step).items()}
         with _timed(seconds, "plugins"):
-            for plugin in self.plugins.values():
-                plugin.update(experience.played)
+            for kind, plugin in self.plugins.items():
+                with self._answering_for(f"the {kind}'s `update`"):
+                    plugin.update(experience.played)
             self.measure(step + 1)
         for kind, plugin in self.plugins.items():
-            figures |= {f"{kind}/{name}": value for name, value in plugin.metrics().items()}
+            with self._answering_for(f"the {kind}'s `metrics`"):
+                figures |= {f"{kind}/{name}": float(v) for name, v in plugin.metrics().items()}
         return StepResult(experience, figures, seconds)
 
     def collect(self, step: int) -> Experience:
@@ -90,11 +92,14 @@ class Orchestrator:
             for redraw in range(data.curriculum.max_redraws + 1):
                 # As many as should fill the batch, at the rate so far.
                 count = -((len(kept) - wanted) * len(played) // max(len(kept), 1))
-                batch = tasks.batch(step, redraw, min(count, wanted))
+                with self._answering_for("the curriculum or the population"):
+                    batch = tasks.batch(step, redraw, min(count, wanted))
                 played += play_groups(
                     batch, data.group_size, runner.settings, runner.memory, play, tasks.vary
                 )
-                if len(kept := list(filter(data.curriculum.keeps, played))) >= wanted:
+                with self._answering_for("the curriculum's `keeps`"):
+                    kept = list(filter(data.curriculum.keeps, played))
+                if len(kept) >= wanted:
                     return Experience(played, kept[:wanted])
         if runner.policy and runner.ranks.rank == 0:
             log.warning(
@@ -106,11 +111,16 @@ class Orchestrator:
     def measure(self, step: int) -> None:
         """Let the plugins play the agent: before a run's first step, and after each."""
         arena = self.arena(step)
-        for plugin in self.plugins.values():
-            plugin.measure(arena)
+        for kind, plugin in self.plugins.items():
+            with self._answering_for(f"the {kind}'s `measure`"):
+                plugin.measure(arena)
 
     def arena(self, step: int) -> Arena:
         return StepArena(self.runner, self.tasks, step)
+
+    def _answering_for(self, who: str) -> AbstractContextManager[None]:
+        """With no policy it is `mage check` that runs, and that has words of its own."""
+        return answering_for(who) if self.runner.policy else nullcontext()
 
     def state_dict(self) -> dict[str, Any]:
         """By kind, each plugin's state and its registered name."""

@@ -6,7 +6,6 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import transformers
@@ -15,22 +14,22 @@ from lightning import Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from mage_pl.cli.commands import Job
-from mage_pl.config import layers, schema, sections
-from mage_pl.config.interpolation import Tree
+from mage_pl.config import layers, schema, secrecy, sections
 from mage_pl.config.sections import Config
+from mage_pl.config.trees import Tree
 from mage_pl.core.errors import ConfigError, SettingError
 from mage_pl.files import documents
-from mage_pl.files.text import user_path
-from mage_pl.model import hardware, scratch
+from mage_pl.model import checkpoint, hardware
 from mage_pl.runs import resume
 from mage_pl.runs.run_folder import RunFolder
 from mage_pl.training.data import MageData
 from mage_pl.training.module import MageModule
 from mage_pl.training.progress import RewardBar
-from mage_pl.training.sharding import ShardedStrategy
+from mage_pl.training.sharding import PATIENCE, ShardedStrategy
 
 _EPILOG = (
     "--config also takes the name of a shipped config: {}. A plugin is chosen by its name, as in "
@@ -98,7 +97,10 @@ class MageCLI(LightningCLI):
         subparser = self._parser(self._command)
         self._trainer_defaults = _dump(subparser, subparser.get_defaults())["trainer"]
         self._checkpoint = resume.find_checkpoint(self._job, layers.stack(line.layers))
-        config = self._complete([*resume.stored_layers(self._checkpoint), *line.layers])
+        saved = checkpoint.read(self._checkpoint) if self._checkpoint else None
+        of_a_command = saved and checkpoint.section(saved).get("config")
+        stored = [checkpoint.safe_config(saved)] if saved and of_a_command else []
+        self._config = config = self._complete([*stored, *line.layers])
         with schema.blaming("data"):
             self.datamodule = MageData(**vars(config.data))
         self.model, self._run = MageModule(**vars(config.model)), RunFolder(**vars(config.run))
@@ -106,17 +108,16 @@ class MageCLI(LightningCLI):
         lightning = {key: tree[key] for key in ("seed_everything", "ckpt_path", "trainer")}
         flags = [f"--config={yaml.safe_dump(lightning)}", *line.lightning_flags]
         self.config = parser.parse_args([self._command, *flags])
-        self._tree = tree | _dump(subparser, self.config[self._command])
+        config.tree = self._tree = tree | _dump(subparser, self.config[self._command])
         if line.plugins:
             self._tree["plugins"] = line.plugins
         if line.print_config:
-            print(layers.dump(self._tree), end="")
+            print(layers.dump(secrecy.as_typed(self._tree, config.from_variables)), end="")
             sys.exit(0)
 
     def _complete(self, stacked: Sequence[Tree]) -> Config:
         config = Config.read([{"trainer": self._trainer_defaults}, *stacked])
         schema.require_known(config.trainer, self._trainer_defaults, "trainer")
-        _locate_model(config)
         return config
 
     def _parse_ckpt_path(self) -> None:
@@ -133,10 +134,9 @@ class MageCLI(LightningCLI):
         )
         self._tree["trainer"]["default_root_dir"] = str(self._folder)
         saves = self._tree["trainer"]["enable_checkpointing"] is not False
-        self._run.record(self._tree, saves_checkpoints=saves)
+        self._run.record(self._tree, self._config.from_variables, saves_checkpoints=saves)
         if self._checkpoint and self.model.config.sampler.text_only:
             raise ConfigError(f"model.sampler plays a model of its own, not {self._checkpoint}")
-        self.model.prepare(self.datamodule, self._job)
         try:
             self.config_init = self.parser.instantiate(self.config)
             self.trainer = self.instantiate_trainer(**self._trainer_arguments())
@@ -163,8 +163,11 @@ class MageCLI(LightningCLI):
             ours["logger"] = TensorBoardLogger(
                 self._folder, "tensorboard", "", default_hp_metric=False
             )
+        several = given.num_nodes > 1 or (isinstance(given.devices, int) and given.devices > 1)
         if given.strategy == "fsdp":
             ours["strategy"] = ShardedStrategy()
+        elif given.strategy == "ddp" or (given.strategy == "auto" and several):
+            ours["strategy"] = DDPStrategy(timeout=PATIENCE)
         return ours
 
     def _run_subcommand(self, subcommand: str) -> None:
@@ -173,32 +176,24 @@ class MageCLI(LightningCLI):
             self.model,
             self.datamodule,
             self._checkpoint,
-            self._tree,
+            self._config,
             lambda old: self._complete([old]).tree,
         )
-        try:
-            getattr(job, self._job)()
-        except MisconfigurationException as error:
-            raise ConfigError(f"trainer: {error}") from error
+        job.run(self._job)
 
 
 def _dump(parser: LightningArgumentParser, values: Any) -> Tree:
     return dict(yaml.safe_load(parser.dump(values, skip_unset=False, skip_validation=True)))
 
 
-def _locate_model(config: Config) -> None:
-    """Name a model's folder in full, so that the saved config works from anywhere."""
-    name = config.model.policy.name
-    if name != scratch.NAME and (folder := user_path(name)).is_dir():
-        config.tree["model"]["policy"]["name"] = name = str(folder.resolve())
-        config.model.policy = replace(config.model.policy, name=name)
-
-
 def _quieten() -> None:
     """Hide the libraries' banners, and advice that does not apply here."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
+    for name in ("pytorch.profilers", "fabric.strategies.launchers"):  # a report; a rank's death
+        logging.getLogger(f"lightning.{name}").setLevel(logging.INFO)
     transformers.logging.disable_progress_bar()
+    warnings.filterwarnings("ignore", r"You're using the WeightAveraging callback")
     warnings.filterwarnings("ignore", r".* does not have many workers")
     warnings.filterwarnings("ignore", r"Found \d+ module\(s\) in eval mode")
     warnings.filterwarnings("ignore", r".*isinstance\(treespec, LeafSpec\)")

@@ -4,14 +4,17 @@ import argparse
 import inspect
 import io
 import json
+import logging
+import signal
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from mage_pl.config import registry
-from mage_pl.core.errors import ConfigError, RunError, unknown
+from mage_pl.core.errors import ConfigError, RunError, cause, unknown
 from mage_pl.files.printing import printable
 from mage_pl.files.text import user_path
 
@@ -24,6 +27,7 @@ _LIGHTNING_COMMANDS = {
     "test": "Play the test panels, with memory and under the controls, and write test.json.",
     "play": "Play against a checkpoint, or the shipped agent, and read its reflections.",
 }
+_MAY_EXIT = {"mage_pl", "argparse", "jsonargparse", "lightning"}
 _FLAGS_OF_FIT = (
     "It takes the flags of `mage fit`: --config NAME_OR_FILE, --plugin FILE.py, "
     "--seed_everything N, and settings such as --data.env.path PATH."
@@ -35,6 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a model's characters
         sys.stdout.reconfigure(errors="backslashreplace")
+    if logging.lastResort:
+        logging.lastResort.setFormatter(_Printable())
     try:
         with registry.temporary_files():
             if args and args[0] in _LIGHTNING_COMMANDS:
@@ -47,7 +53,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ConfigError, RunError) as error:
         print(f"mage: error: {printable(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1
+    except KeyboardInterrupt:
+        print("mage: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except SystemExit as stop:
+        *_, (frame, _) = traceback.walk_tb(stop.__traceback__)
+        if frame.f_globals["__name__"].partition(".")[0] in _MAY_EXIT:
+            raise
+        print(f"mage: error: a plugin left with {printable(cause(stop))}", file=sys.stderr)
+        return 1
     return 0
+
+
+class _Printable(logging.Formatter):
+    """Warnings quote environments and models."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
 
 
 def _parse(args: list[str]) -> dict[str, Any]:
@@ -112,7 +134,19 @@ def _try(flags: list[str]) -> None:
 
 
 @_command(
-    _arg("runs", "RUN", "a run's folder", type=_path, nargs="+"),
+    _arg("file", "FILE.yaml", "its `seeds` and `arms`", type=_path),
+    _arg("--root", "DIR", "for the runs (default checkpoints/FILE)", type=_path),
+    _arg("--workers", "N", "runs at a time (default 1)", type=int, default=1),
+)
+def _sweep(file: Path, root: Path | None, workers: int) -> None:
+    """Train and test each arm with each seed, or go on doing so, and compare them."""
+    from mage_pl.cli import sweep
+
+    sweep.command(file, root, workers)
+
+
+@_command(
+    _arg("runs", "RUN", "a run's folder, or a folder of runs", type=_path, nargs="+"),
     _arg("-o --output", "FILE", ".html, or .svg or .png for the main plot", default="report.html"),
 )
 def _report(runs: list[Path], output: str) -> None:

@@ -20,7 +20,7 @@ def against_a_person(task: Task) -> Task:
 def play(task: Task, settings: RolloutSettings, memory: Memory, responder: Responder) -> None:
     """One meta-episode, in which the agent's reflections are shown. Ctrl-D leaves."""
     env, games = task.env, count(1)
-    playing = Match(task, 0, whole(settings), memory).play()
+    playing = Match(task, 0, whole(settings), memory, estimates_forfeits=False).play()
     try:
         show(f"You play {settings.episodes} times. Ctrl-D leaves.")
         ask = next(playing)
@@ -28,8 +28,8 @@ def play(task: Task, settings: RolloutSettings, memory: Memory, responder: Respo
             responder.submit(0, ask)
             ((_, reply),) = next(filter(None, iter(responder.poll, None)))
             if ask.kind == "reflect":
-                note = replies.read_reflection(reply.text, ask.form.format) or "(nothing readable)"
-                show(f"The agent's note {next(games)}: {note}")
+                note = replies.read_reflection(replies.in_full(reply), ask.form.format)
+                show(f"The agent's note {next(games)}: {note or '(nothing readable)'}")
             ask = playing.send(reply)
     except StopIteration as end:
         rewards = (f"{e.reward / env.reward_scale:+g}" for e in end.value.episodes)

@@ -3,15 +3,18 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import reduce
+from operator import getitem
 from typing import Any, cast
 
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from omegaconf.resolvers import oc
 
+from mage_pl.config.trees import Key, Tree, leaves
 from mage_pl.core.errors import SettingError
 from mage_pl.files.limits import MAX_CONFIG_BYTES, MAX_DEPTH, MAX_VALUES
 
-Tree = dict[str, Any]
 _Key = tuple[str, ...]
 _MAX_IN_A_VALUE = 100
 _OPENING = re.compile(r"(?<!\\)\$\{")
@@ -28,8 +31,28 @@ def resolve(tree: Tree) -> Tree:
 def select(tree: Tree, key: str) -> Any:
     """One resolved value."""
     with _checked(tree):
-        value = OmegaConf.select(OmegaConf.create(tree), key)
-        return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
+        return _plain(OmegaConf.select(OmegaConf.create(tree), key))
+
+
+def from_variables(tree: Tree) -> dict[Key, tuple[str, Any]]:
+    """Each value that reads an environment variable, however indirectly: as typed, and resolved."""
+    if "oc.env" not in str(tree):
+        return {}
+    config, found, reads = OmegaConf.create(tree), {}, []
+
+    def reading(*args: Any) -> Any:
+        reads.append(args)
+        return oc.env(*args)
+
+    OmegaConf.register_resolver("oc.env", reading, replace=True)
+    try:
+        for key, typed in leaves(tree):
+            reads.clear()
+            value = _plain(reduce(getitem, key, config)) if "${" in str(typed) else typed
+            found |= {key: (typed, value)} if reads else {}
+    finally:
+        OmegaConf.register_resolver("oc.env", oc.env, replace=True)
+    return found
 
 
 def literal(value: Any) -> Any:
@@ -39,6 +62,10 @@ def literal(value: Any) -> Any:
     if isinstance(value, list):
         return [literal(item) for item in value]
     return re.sub(r"(?<!\\)(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
+def _plain(value: Any) -> Any:
+    return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
 
 
 @contextmanager

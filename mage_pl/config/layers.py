@@ -9,8 +9,9 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from mage_pl.config import registry
-from mage_pl.config.interpolation import Tree, literal, resolve
+from mage_pl.config import paths, registry
+from mage_pl.config.interpolation import literal, resolve
+from mage_pl.config.trees import Tree
 from mage_pl.core.errors import ConfigError, SettingError, unknown
 from mage_pl.core.plugins import KINDS
 from mage_pl.files import documents, migrations
@@ -30,7 +31,10 @@ _PLUGIN_KEY = re.compile(
 )
 # Trainer flags that append, or reach into a class, follow LightningCLI's own rules.
 _LIGHTNING_FLAG = re.compile(r"trainer\.\w+[+.].*")
-_TEXT_FLAG = re.compile(r"ckpt_path|trainer\.default_root_dir|model\.policy\.name|.+\.path")
+_TEXT_FLAG = re.compile(
+    r"ckpt_path|trainer\.default_root_dir|model\.policy\.name|.+\.(path|adapter|demonstrations)"
+)
+_PROSE_FLAG = re.compile(r"model\.rollout\.prompts\.\w+")  # where `${` still interpolates
 
 
 @dataclass
@@ -74,8 +78,8 @@ def read_command_line(args: Sequence[str]) -> CommandLine:
             placeless |= dict.fromkeys(documents.outwards(key), "")
     line.layers += flags
     line.places.append(placeless)
-    paths = [path for layer in line.layers for path in _take_plugin_files(layer, Path())]
-    line.plugins = list(dict.fromkeys(str(registry.add_file(path)) for path in paths))
+    named = [path for layer in line.layers for path in _take_plugin_files(layer, Path())]
+    line.plugins = list(dict.fromkeys(str(registry.add_file(path)) for path in named))
     return line
 
 
@@ -101,8 +105,11 @@ def load(
     tree = settings(document, path)
     is_of_a_run = document.text.startswith(RUN_HEADER) and path.name == RUN_FILE
     if is_of_a_run and any(path.parent.glob("*.ckpt")):
-        # The run may have been moved or copied since.
+        # The run may have been moved or copied since, alone or with its project.
+        tree = paths.moved(tree, tree.get("trainer", {}).get("default_root_dir"), path.parent)
         tree = stack([tree, {"trainer": {"default_root_dir": literal(str(path.parent))}}])
+    elif not is_of_a_run:
+        tree = paths.anchored(tree, path.parent)
     layers: list[Tree] = []
     with documents.locating([document.places]):
         if plugins := _take_plugin_files(tree, path.parent):
@@ -130,7 +137,8 @@ def stack(layers: Sequence[Tree]) -> Tree:
 
 
 def dump(tree: Tree) -> str:
-    return OmegaConf.to_yaml(OmegaConf.create(literal(tree)))
+    """Of a tree in which `${` is escaped, but for interpolations that are to stay."""
+    return OmegaConf.to_yaml(OmegaConf.create(tree))
 
 
 def _find(name: str, folder: Path) -> Path:
@@ -150,17 +158,19 @@ def _take_plugin_files(layer: Tree, folder: Path) -> list[str]:
     given = layer.pop("plugins", None)
     if given is None:
         return []
-    paths = resolve({"plugins": given if isinstance(given, list) else [given]})["plugins"]
-    if not all(isinstance(path, str) for path in paths):
+    named = resolve({"plugins": given if isinstance(given, list) else [given]})["plugins"]
+    if not all(isinstance(path, str) for path in named):
         raise SettingError("plugins", f"plugins must be a list of Python files, got {given!r}")
-    return [str((folder / user_path(path)).absolute()) for path in paths]
+    return [str((folder / user_path(path)).absolute()) for path in named]
 
 
 def _flag(key: str, text: str) -> Tree:
     value = literal(text)
     if key.count(".") > MAX_DEPTH:
         raise ConfigError(f"--{key[:80]} is nested more than {MAX_DEPTH} deep")
-    if not _TEXT_FLAG.fullmatch(key) or text == "null":
+    if _PROSE_FLAG.fullmatch(key) and text != "null":
+        value = text
+    elif not _TEXT_FLAG.fullmatch(key) or text == "null":
         try:
             value = documents.read_value(text)
         except ConfigError as error:

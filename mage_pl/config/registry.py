@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from mage_pl.core.chance import derive
+from mage_pl.core.contracts import require_hooks
 from mage_pl.core.errors import ConfigError, unknown
 from mage_pl.core.plugins import (
     KINDS,
@@ -21,6 +22,7 @@ from mage_pl.core.plugins import (
 from mage_pl.files.text import read_text, user_path
 
 _files: dict[Path, ModuleType] = {}
+_NOT_PLUGINS = {"mage_pl", *sys.stdlib_module_names} - {"functools"}
 _loaded_as: dict[type, str] = {}
 
 
@@ -29,9 +31,11 @@ def add_file(path: str | Path) -> Path:
     path = user_path(path).resolve()
     if path not in _files:
         module = _run(path)
-        if not any(_defined(module, kind) for kind in KINDS):
+        if not (_functions(module) or any(_defined(module, kind) for kind in KINDS)):
             kinds = ", ".join(kind.__name__ for kind in KINDS)
-            raise ConfigError(f"{path} defines no plugin: a dataclass under one of {kinds}")
+            raise ConfigError(
+                f"{path} defines no plugin: a function, or a dataclass under one of {kinds}"
+            )
         _files[path] = module
     return path
 
@@ -98,6 +102,7 @@ def load(kind: type, name: str) -> type:
         raise ConfigError(f"the {what} '{name}' lacks these methods: {missing}")
     if not dataclasses.is_dataclass(plugin):
         raise ConfigError(f"the {what} '{name}' must be a dataclass")
+    require_hooks(plugin)
     _loaded_as[plugin] = name.lower()
     return plugin
 
@@ -109,6 +114,18 @@ def name_of(plugin: object) -> str:
     home = f"{cls.__module__}:{cls.__qualname__}"
     named = (name for name, found in entries if any(entry.value == home for entry in found))
     return _loaded_as.get(cls) or next(named, snake_case(cls.__name__))
+
+
+def plugin_function(name: str) -> Callable[..., Any]:
+    """The function of this name in the plugin files."""
+    known = {path: _functions(module) for path, module in _files.items()}
+    found = {functions[name]: path for path, functions in known.items() if name in functions}
+    if not found:
+        raise _unknown("function", name, [name for each in known.values() for name in each])
+    if len(found) > 1:
+        places = " and ".join(map(str, found.values()))
+        raise ConfigError(f"the function '{name}' is defined twice: in {places}")
+    return next(iter(found))
 
 
 def summary(kind: type, name: str) -> str:
@@ -149,6 +166,17 @@ def _run(path: Path) -> ModuleType:
             lines, cause = [f", line {error.lineno}"], f"{type(error).__name__}: {error.msg}"
         raise ConfigError(f"{path}{''.join(lines[-1:])} fails to import: {cause}") from error
     return module
+
+
+def _functions(module: ModuleType) -> dict[str, Callable[..., Any]]:
+    """Those that it imports count, as do partial ones."""
+    public = ((name, value) for name, value in vars(module).items() if not name.startswith("_"))
+    return {
+        name: value
+        for name, value in public
+        if callable(value) and not inspect.isclass(value)
+        if str(getattr(value, "__module__", "")).partition(".")[0] not in _NOT_PLUGINS
+    }
 
 
 def _defined(module: ModuleType, kind: type) -> dict[str, str]:

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from mage_pl.config import registry
+from mage_pl.core.contracts import require_hooks
 from mage_pl.core.errors import ConfigError, SettingError, unknown
 from mage_pl.core.plugins import KINDS
 from mage_pl.files.documents import join
@@ -30,11 +31,14 @@ def plugin(kind: type, name: str, /, **fields: Any) -> Any:
 
 
 def build_named_plugins(section: Any) -> None:
-    """In each of a dataclass's fields that takes a plugin, build the one that is named."""
+    """In each of a dataclass's fields that takes a plugin, build the one named, or check it."""
     for field in dataclasses.fields(section):
+        given = getattr(section, field.name)
         kind = next((kind for kind in _options(field.type) if kind in KINDS), None)
-        if kind and isinstance(name := getattr(section, field.name), str):
-            setattr(section, field.name, plugin(kind, name))
+        if kind and isinstance(given, str):
+            setattr(section, field.name, plugin(kind, given))
+        elif kind and given is not None:
+            require_hooks(given)
 
 
 def read(hint: Any, value: Any, key: str) -> tuple[Any, Any]:
@@ -144,6 +148,8 @@ def _read_plugin(kind: type, value: Any, key: str) -> tuple[Any, dict[str, Any]]
     except ConfigError as error:
         raise SettingError(f"{key}.name", f"{key}: {error}") from error
     built, plain = read_object(cls, fields, key)
+    with blaming(key):
+        require_hooks(built)
     return built, {"name": name.lower(), **plain}
 
 

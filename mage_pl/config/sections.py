@@ -2,15 +2,17 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, cast
 
-from mage_pl.config import interpolation, layers, schema
-from mage_pl.config.interpolation import Tree
+from mage_pl.config import interpolation, layers, paths, schema, secrecy
+from mage_pl.config.trees import Tree
 from mage_pl.core.environment import Environment, Opponent, Split
 from mage_pl.core.errors import ConfigError, SettingError, require_positive, require_range
 from mage_pl.core.plugins import Curriculum, Memory, Normalizer, Objective, Population, Sampler
 from mage_pl.core.settings import (
+    MAX_META_EPISODES,
     LossSettings,
     OptimizerSettings,
     PanelSettings,
@@ -32,6 +34,7 @@ _TRAINER = {
     "inference_mode": False,
     "use_distributed_sampler": False,
 }
+_MAX_GROUP_SIZE = 10_000
 _NOT_THE_TRAINERS = {  # with the value that does nothing, and the key to use
     "gradient_clip_val": (None, "model.optimizer.max_grad_norm"),
     "accumulate_grad_batches": (1, "data.groups"),
@@ -92,6 +95,8 @@ class DataConfig:
                 f"group_size must be at least 2, got {self.group_size}: "
                 "advantages compare the members of a group"
             )
+        require_range(self, "group_size", low=2, high=_MAX_GROUP_SIZE)
+        require_range(self, "groups", low=1, high=MAX_META_EPISODES // self.group_size)
 
     def opponents(self, split: Split) -> list[Opponent]:
         return list(self.population.members(split)) if self.population else []
@@ -151,8 +156,11 @@ SECTIONS: dict[str, type] = {"data": DataConfig, "model": ModelConfig, "run": Ru
 
 @dataclass(kw_only=True)
 class Config:
-    """Attributes:
-    tree: Its plain form, with every default filled in.
+    """A checked config.
+
+    Attributes:
+    tree: Its plain form, with every default filled in and every path in full.
+        from_variables: What in it came from environment variables.
     """
 
     version: int = migrations.VERSIONS["config"]
@@ -163,6 +171,7 @@ class Config:
     model: ModelConfig
     run: RunConfig
     tree: Tree = field(init=False)
+    from_variables: secrecy.Secrets = field(init=False)
 
     @classmethod
     def of(cls, args: Sequence[str], instances: Tree | None = None) -> "Config":
@@ -173,7 +182,9 @@ class Config:
 
     @classmethod
     def read(cls, stacked: Sequence[Tree], instances: Tree | None = None) -> "Config":
-        tree = interpolation.resolve(layers.stack([defaults(), *stacked]))
+        typed = layers.stack([defaults(), *stacked])
+        tree = interpolation.resolve(typed)
+        secrecy.require_whole(tree)
         schema.require_known(tree, [*defaults(), "extends", "plugins"], "")
         for key, instance in (instances or {}).items():
             section, name = key.split(".")
@@ -182,7 +193,10 @@ class Config:
             raise ConfigError("no environment is set: pass --config, such as --config kuhn_tiny")
         config: Config
         config, plain = schema.read_object(cls, tree, "")
-        config.tree = plain | {"trainer": config.trainer}
+        config.tree = paths.anchored(plain | {"trainer": config.trainer}, Path())
+        config.from_variables = interpolation.from_variables(typed)
+        located = {key: config.tree["model"]["policy"][key] for key in ("name", "adapter")}
+        config.model.policy = replace(config.model.policy, **located)
         return config
 
     def __post_init__(self) -> None:

@@ -4,7 +4,8 @@ import difflib
 import importlib
 import math
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -25,6 +26,21 @@ class SettingError(ConfigError):
 
 class RunError(RuntimeError):
     """A run that cannot go on. The command exits with status 1."""
+
+
+class Interrupted(BaseException):
+    """A signal ends play that takes too long. No plugin's `except Exception` can swallow it."""
+
+
+@contextmanager
+def answering_for(who: str) -> Iterator[None]:
+    """Turn what a plugin raises, or makes us raise with a wrong value, into a message."""
+    try:
+        yield
+    except (ConfigError, RunError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise RunError(f"{who} failed with {cause(error)}; `mage check` may say more") from error
 
 
 def cause(error: BaseException) -> str:
@@ -58,7 +74,7 @@ def require_range(owner: object, *fields: str, low: float = 0, high: float = mat
     for field in fields:
         value = getattr(owner, field)
         if value is not None and not (math.isfinite(value) and low <= value <= high):
-            bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+            bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:,.12g}"
             fault = "must not be negative" if value < 0 == low else f"must be {bounds}"
             raise ConfigError(f"{field} {fault}, got {value}")
 

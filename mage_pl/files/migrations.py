@@ -32,7 +32,7 @@ def migrated(format: Format, record: Record, origin: object) -> Record:
             f"{origin} has {format} version {version!r}, and this mage-pl reads up to version "
             f"{newest}; a newer file needs a newer mage-pl"
         )
-    for (kind, first, last), change in _CHANGES.items():
+    for kind, first, last, change in _CHANGES:
         if kind == format and first <= version <= last:
             record = change(record)
     return record | {"version": newest} if "version" in record else record
@@ -48,6 +48,25 @@ def _moved_classes(value: Any) -> Any:
 
 def _config(tree: Record) -> Record:
     return tree | {"trainer": _moved_classes(tree["trainer"])} if "trainer" in tree else tree
+
+
+def _estimated_forfeits(tree: Record) -> Record:
+    """A Gymnasium game once paid 0 for stalling by default, and every run stored that 0.
+
+    Such a run's config is complete, and yet has no `adapter`, which came with the new default.
+    """
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(changed, value))
+        if not isinstance(value, dict):
+            return value
+        stale = value.get("name") == "gymnasium" and value.get("forfeit") == 0
+        return {k: None if stale and k == "forfeit" else changed(v) for k, v in value.items()}
+
+    policy = model.get("policy") if isinstance(model := tree.get("model"), dict) else None
+    is_old = isinstance(policy, dict) and "trust_remote_code" in policy and "adapter" not in policy
+    return changed(tree) if is_old and "run" in tree else tree
 
 
 def _names_for_classes(section: Record) -> Record:
@@ -67,9 +86,24 @@ def _config_within(section: Record) -> Record:
     return section | {"config": tree and migrated("config", tree, "the checkpoint's config")}
 
 
+def _blanked_control(results: Record) -> Record:
+    """`no_memory` once showed the agent a list of empty notes, which is another control."""
+    names = {"no_memory": "blanked", "gain_over_no_memory": "gain_over_blanked"}
+
+    def renamed(entry: Record) -> Record:
+        splits = entry.keys() & {"by_opponent", "by_environment"}
+        entry = entry | {key: {n: renamed(e) for n, e in entry[key].items()} for key in splits}
+        return {names.get(key, key): value for key, value in entry.items()}
+
+    panels = {n: p if "no_memory_prompt" in p else renamed(p) for n, p in results["panels"].items()}
+    return results | {"panels": panels}
+
+
 # By format, and the first and last version that need the change. They apply in this order.
-_CHANGES: dict[tuple[Format, int, int], Callable[[Record], Record]] = {
-    ("config", 1, 1): _config,
-    ("checkpoint", 1, 1): _names_for_classes,
-    ("checkpoint", 1, VERSIONS["checkpoint"]): _config_within,
-}
+_CHANGES: list[tuple[Format, int, int, Callable[[Record], Record]]] = [
+    ("config", 1, 1, _config),
+    ("config", 1, 1, _estimated_forfeits),
+    ("results", 1, 1, _blanked_control),
+    ("checkpoint", 1, 1, _names_for_classes),
+    ("checkpoint", 1, VERSIONS["checkpoint"], _config_within),
+]

@@ -8,17 +8,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mage_pl.config import paths, secrecy
 from mage_pl.config.comparing import differences
 from mage_pl.config.schema import read_object, to_plain
+from mage_pl.config.trees import Tree
 from mage_pl.core.errors import ConfigError
 from mage_pl.core.settings import PolicySettings
 from mage_pl.files import migrations
-from mage_pl.model import scratch
+from mage_pl.model import loading, scratch
 from mage_pl.model.policy import Policy
 
 log = logging.getLogger(__name__)
 SECTION = "mage_pl"
 LAST, BEST = "last.ckpt", "best.ckpt"
+_WEIGHTS = {"state_dict", "current_model_state"}  # weight averaging adds the second
 
 
 def locate(path: Path) -> Path:
@@ -31,12 +34,15 @@ def read(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise ConfigError(f"the checkpoint {path} does not exist")
     try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except Exception as error:
         raise ConfigError(
             f"{path} is not a mage-pl checkpoint, or was cut short ({type(error).__name__})"
         ) from error
     ours = section(checkpoint, str(path))
+    was, now = ours.get("folder"), path.absolute().parent  # it may have moved, with its project
+    ours["config"] = ours.get("config") and paths.moved(ours["config"], was, now)
+    ours["policy"] = paths.moved({"model": {"policy": ours["policy"]}}, was, now)["model"]["policy"]
     return {**checkpoint, SECTION: ours}
 
 
@@ -48,14 +54,57 @@ def section(checkpoint: Any, origin: str = "the file") -> dict[str, Any]:
     return migrations.migrated("checkpoint", ours, origin)
 
 
-def fill(checkpoint: dict[str, Any], policy: Policy, plugins: dict[str, Any]) -> None:
-    """Cut Lightning's checkpoint down to the trained weights, and add our section."""
+def safe_config(checkpoint: dict[str, Any]) -> Tree:
+    """As a layer of a config. Of a script's run there is only the section `model`."""
+    ours = section(checkpoint)
+    stored = ours.get("config") or {"model": ours.get("model", {})}
+    return secrecy.harmless(stored | {"model": {"policy": ours["policy"], **stored["model"]}})
+
+
+def find_base(checkpoint: dict[str, Any], settings: PolicySettings) -> loading.Source:
+    """The model that was trained on, at the revision that it had then."""
+    source = loading.find(settings, section(checkpoint).get("base"), checkpoint["state_dict"])
+    require_base(checkpoint, source)
+    return source
+
+
+def require_base(checkpoint: dict[str, Any], source: loading.Source) -> None:
+    ours, name = section(checkpoint), source.settings.name
+    was = ours["policy"]["name"]
+    if "base" not in ours:
+        if was != name:  # it may be the same model in another folder
+            log.warning("The checkpoint was trained on '%s', not '%s'.", was, name)
+        return
+    now = source.fingerprint()
+    if ours["base"]["weights"] != now["weights"] and {was, name} != {scratch.NAME}:
+        raise ConfigError(
+            f"the base model '{name}' is not the one that was trained on: its weights differ from "
+            f"those that '{was}' had then"
+        )
+    if ours["base"].get("adapter") != now.get("adapter"):
+        raise ConfigError("model.policy.adapter differs from the one that the run started from")
+
+
+def fill(checkpoint: dict[str, Any], policy: Policy, ours: dict[str, Any]) -> None:
+    """Cut Lightning's checkpoint down to the trained weights, and add `ours` to our section."""
     wanted = trained(policy)
-    checkpoint["state_dict"] = {k: v for k, v in checkpoint["state_dict"].items() if k in wanted}
-    for kind, state in plugins["plugins"].items():
+    for key in checkpoint.keys() & _WEIGHTS:
+        checkpoint[key] = {k: v for k, v in checkpoint[key].items() if k in wanted}
+    for kind, state in checkpoint[SECTION]["plugins"].items():
         _require_readable(state, kind)
-    ours = {"version": migrations.VERSIONS["checkpoint"], "policy": to_plain(policy.settings)}
-    checkpoint[SECTION] = checkpoint.get(SECTION, {}) | ours | plugins
+    config = checkpoint[SECTION].get("config")
+    settings = config["model"]["policy"] if config else to_plain(policy.settings)
+    checkpoint[SECTION] |= {
+        "version": migrations.VERSIONS["checkpoint"],
+        "policy": settings,
+        **ours,
+    }
+
+
+def add_frozen(checkpoint: dict[str, Any], module: torch.nn.Module) -> None:
+    """Weight averaging takes back nothing less than the whole model."""
+    for key in _WEIGHTS if checkpoint.keys() >= _WEIGHTS else ():
+        checkpoint[key] = module.state_dict() | checkpoint[key]
 
 
 def _require_readable(state: dict[str, Any], owner: str) -> None:
@@ -92,8 +141,6 @@ def require_match(checkpoint: dict[str, Any], policy: Policy) -> None:
     saved, wanted = checkpoint["state_dict"], trained(policy)
     if saved.keys() != wanted.keys() or any(saved[k].shape != wanted[k].shape for k in saved):
         raise ConfigError(f"the checkpoint is of '{old['name']}', and does not fit '{new['name']}'")
-    if old["name"] != new["name"]:  # it may be the same model in another folder
-        log.warning("The checkpoint was trained on '%s', not '%s'.", old["name"], new["name"])
 
 
 def stored_policy(checkpoint: dict[str, Any]) -> PolicySettings:

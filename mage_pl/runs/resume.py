@@ -10,18 +10,20 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from mage_pl.config import interpolation, layers
+from mage_pl.config import interpolation, layers, paths, secrecy
 from mage_pl.config.comparing import differences
+from mage_pl.config.sections import Config
+from mage_pl.config.trees import Key, Tree, dotted, rewritten
 from mage_pl.core.errors import ConfigError
+from mage_pl.files.documents import outwards
 from mage_pl.files.text import read_text, user_path
 from mage_pl.model import checkpoint
 from mage_pl.model.checkpoint import BEST, LAST
 
 _SHIPPED = "kuhn.ckpt"
-_STORED_TRAINER_KEYS = ("max_steps", "val_check_interval", "precision")
 
 
-def find_checkpoint(command: str, given: interpolation.Tree) -> Path | None:
+def find_checkpoint(command: str, given: Tree) -> Path | None:
     """`--ckpt_path`; or else, for any command but `fit`, the last one in the run's folder.
 
     With neither, and no game, `play` takes the shipped one.
@@ -29,32 +31,17 @@ def find_checkpoint(command: str, given: interpolation.Tree) -> Path | None:
     trainer = given.get("trainer")
     root = trainer.get("default_root_dir") if isinstance(trainer, dict) else None
     if given.get("ckpt_path") is not None:
-        return checkpoint.locate(_path(given, "ckpt_path"))
+        path = _path(given, "ckpt_path")
+        if given["ckpt_path"] in ("last", "best") and root is not None and not path.exists():
+            path = _path(given, "trainer.default_root_dir") / f"{path.name}.ckpt"
+            return path if path.exists() or command != "fit" else None
+        return checkpoint.locate(path)
     if command != "fit" and root is not None:
-        last = _path(given, "trainer.default_root_dir") / LAST
-        return last if last.exists() else None
+        return _newest(_path(given, "trainer.default_root_dir"))
     env = data.get("env") or {} if isinstance(data := given.get("data"), dict) else {}
     if command == "play" and isinstance(env, dict) and "name" not in env:
         return Path(str(files("mage_pl.checkpoints") / _SHIPPED))
     return None
-
-
-def stored_layers(path: Path | None) -> list[interpolation.Tree]:
-    """A checkpoint's config, less all that could run code, write elsewhere or call a server."""
-    stored = checkpoint.section(checkpoint.read(path)).get("config") if path else None
-    if not stored:
-        return []
-    kept = {key: stored[key] for key in ("seed_everything", "data", "model", "run")}
-    kept["trainer"] = {key: stored["trainer"][key] for key in _STORED_TRAINER_KEYS}
-    safe = {"model": {"policy": {"trust_remote_code": False}}}
-    return [interpolation.literal(_without_servers(kept)), safe]
-
-
-def _without_servers(value: Any) -> Any:
-    """Opponents have samplers too."""
-    if isinstance(value, dict):
-        return {k: "local" if k == "sampler" else _without_servers(v) for k, v in value.items()}
-    return [_without_servers(item) for item in value] if isinstance(value, list) else value
 
 
 def choose_folder(command: str, given: str | None, start: Path | None, name: str | None) -> Path:
@@ -71,32 +58,40 @@ def choose_folder(command: str, given: str | None, start: Path | None, name: str
 
 
 def starting_point(
-    folder: Path,
-    given: Path | None,
-    new: interpolation.Tree,
-    complete: Callable[[interpolation.Tree], interpolation.Tree],
+    folder: Path, given: Path | None, new: Config, complete: Callable[[Tree], Tree]
 ) -> Path | None:
-    """The checkpoint that `fit` starts from: the folder's own if it has one, else the one given."""
-    last, saved_config = folder / LAST, folder / layers.RUN_FILE
-    if given and given.parent.resolve() == folder.resolve() and given.name != LAST:
+    """The checkpoint that `fit` starts from: the folder's own if it has one, else the one given.
+
+    `complete` fills a stored config's missing keys with today's defaults.
+    """
+    own, saved_config = _newest(folder), folder / layers.RUN_FILE
+    if given and own and given.parent.resolve() == folder.resolve() and given.name != own.name:
         raise ConfigError(
             f"{folder} holds a run. Leave out --ckpt_path to resume it, or give "
             f"--trainer.default_root_dir a new folder to start from {given}"
         )
     if saved_config.exists() and not read_text(saved_config).startswith(layers.RUN_HEADER):
         raise ConfigError(f"the run would overwrite {saved_config}; use a new folder")
-    # A run that failed before it stored anything has no claim on its folder.
-    if last.exists() or (folder / BEST).exists() or any(folder.glob("rollouts/*.jsonl")):
-        old = {key: value for key, value in _config_of_run(folder).items() if key != "plugins"}
-        _require_same(folder, complete(old), new)
-    start = last if last.exists() else given
+    start = own or given
     saved = checkpoint.read(start) if start else {"global_step": 0}
+    # A run that failed before it stored anything has no claim on its folder.
+    if own or any(folder.glob("rollouts/*.jsonl")):
+        _require_same(folder, saved[checkpoint.SECTION] if own else None, new, complete)
     if start and "optimizer_states" not in saved:
         raise ConfigError(f"{start} is slim: with no optimizer state, it cannot be trained further")
-    done, wanted = saved["global_step"], new["trainer"]["max_steps"]
+    done, wanted = saved["global_step"], new.tree["trainer"]["max_steps"]
     if 0 <= wanted < done:
         raise ConfigError(f"trainer.max_steps is {wanted}, and {start} is already at step {done}")
     return start
+
+
+def require_free(folder: Path, start: str | Path | None) -> None:
+    """A script's `fit` must resume the run in its folder, if there is one."""
+    if (own := _newest(folder)) and not (start and Path(start).resolve() == own.resolve()):
+        raise ConfigError(
+            f'{folder} holds a run, whose checkpoints this one would replace. Pass ckpt_path="'
+            f'{own.stem}" to resume it, or give the trainer another default_root_dir'
+        )
 
 
 @contextmanager
@@ -116,22 +111,39 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def _config_of_run(folder: Path) -> interpolation.Tree:
-    if (folder / LAST).exists():
-        if stored := checkpoint.section(checkpoint.read(folder / LAST)).get("config"):
-            return dict(interpolation.literal(stored))
-    elif (folder / layers.RUN_FILE).exists():
-        return layers.stack(layers.load(str(folder / layers.RUN_FILE)))
-    raise ConfigError(f"{folder} holds a run that `mage fit` did not start; use a new folder")
+def _newest(folder: Path) -> Path | None:
+    return next((folder / name for name in (LAST, BEST) if (folder / name).exists()), None)
 
 
-def _path(tree: interpolation.Tree, key: str) -> Path:
+def _path(tree: Tree, key: str) -> Path:
     return user_path(str(interpolation.select(tree, key))).absolute()
 
 
-def _require_same(folder: Path, old: interpolation.Tree, new: interpolation.Tree) -> None:
-    found = differences(old, new, apart_from=["trainer.max_steps"])
-    changes = [f"  {key}: {was!r} -> {now!r}" for key, was, now in found]
+def _require_same(
+    folder: Path, ours: dict[str, Any] | None, new: Config, complete: Callable[[Tree], Tree]
+) -> None:
+    """Secrets may change, and so may the place of files whose digests the checkpoint holds."""
+    present: dict[Key, Any] = {}
+    rewritten(new.tree, lambda key, value: present.setdefault(key, value))
+
+    def restored(key: Key, value: Any) -> Any:
+        return present.get(key) if value == secrecy.WITHHELD else value
+
+    if ours and ours["config"]:
+        old = interpolation.literal(rewritten(ours["config"], restored))
+    elif not ours and (folder / layers.RUN_FILE).exists():
+        old = layers.stack(layers.load(str(folder / layers.RUN_FILE)))
+    else:
+        raise ConfigError(f"{folder} holds a run that `mage fit` did not start; use a new folder")
+    known = [("model", "policy")] if ours and "base" in ours else []
+    known += [("data", "env")] if ours and ours.get("data") else []
+    placed = [dotted(key) for key in present if key[:2] in known and paths.names_a_path(key)]
+    old = complete({key: value for key, value in old.items() if key != "plugins"})
+    secret = {dotted(key) for key in new.from_variables}
+    changes = [
+        f"  {key}" + ("" if secret.intersection(outwards(key)) else f": {was!r} -> {now!r}")
+        for key, was, now in differences(old, new.tree, apart_from=["trainer.max_steps", *placed])
+    ]
     if changes:
         heading = f"{folder} holds a run with another config; use a new folder, or undo these:"
         raise ConfigError("\n".join([heading, *changes]))

@@ -1,13 +1,21 @@
-"""SIGTERM and Ctrl-C: finish the step, then stop with a checkpoint."""
+"""SIGTERM and Ctrl-C: finish the step if that is quick, and stop with a checkpoint."""
 
 import signal
 import threading
+import time
+import traceback
 from types import FrameType
 from typing import Any
 
 from lightning import Trainer
 
+from mage_pl.algorithm.orchestrator import Orchestrator
+from mage_pl.core.errors import Interrupted
+from mage_pl.rollout import scheduler
 from mage_pl.training.parallel import TrainerRanks
+
+GRACE_SECONDS = 5.0  # SLURM allows 30 in all
+_WHILE_MEASURING = 4  # times as long, since nothing can be saved there
 
 
 class Stopped(SystemExit):
@@ -21,19 +29,28 @@ def end_on_sigterm() -> None:
 
 
 class StopRequest:
-    """Lightning's own handler exits without saving, and hangs when only one rank is signalled."""
+    """Lightning's own handler exits without saving, and hangs when only one rank is signalled.
+
+    Play that outlasts the grace is `Interrupted`, with the signal and whether the run can be
+    saved as it stands. An update is always finished.
+    """
 
     def __init__(self) -> None:
-        self._signal = 0
+        self._signal, self._since, self._alone = 0, 0.0, True
         self._previous: dict[signal.Signals, Any] = {}
+        self._reminder: threading.Timer | None = None
 
-    def listen(self) -> None:
-        self._signal = 0
-        if threading.current_thread() is threading.main_thread():
+    def listen(self, trainer: Trainer) -> None:
+        self._signal, self._alone = 0, trainer.world_size == 1
+        if threading.current_thread() is threading.main_thread() and not self._previous:
             numbers = signal.SIGTERM, signal.SIGINT
             self._previous = {number: signal.signal(number, self._note) for number in numbers}
 
     def stop_listening(self) -> None:
+        self._signal = 0
+        if self._reminder:
+            self._reminder.cancel()
+            self._reminder.join()
         while self._previous:
             signal.signal(*self._previous.popitem())
 
@@ -42,6 +59,20 @@ class StopRequest:
         return max(TrainerRanks(trainer).gather(self._signal))
 
     def _note(self, number: int, frame: FrameType | None) -> None:
-        if number == self._signal == signal.SIGINT:  # a second Ctrl-C does not wait
+        if number == signal.SIGINT and self._signal == number:  # a second Ctrl-C does not wait
             raise KeyboardInterrupt
-        self._signal = number
+        if not self._signal:
+            self._signal, self._since = number, time.monotonic()
+        within = {caller.f_code for caller, _ in traceback.walk_stack(frame)}
+        measuring = Orchestrator.measure.__code__ in within
+        grace = GRACE_SECONDS * (_WHILE_MEASURING if measuring else 1)
+        if scheduler.play.__code__ in within and time.monotonic() >= self._since + grace:
+            # Other ranks are sure to hear of it only from a step's own play.
+            whole = Orchestrator.collect.__code__ in within or (self._alone and not measuring)
+            raise Interrupted(self._signal, whole)
+        if self._reminder:
+            self._reminder.cancel()
+        again = threading.main_thread().ident, signal.SIGTERM
+        self._reminder = threading.Timer(GRACE_SECONDS / 10, signal.pthread_kill, again)
+        self._reminder.daemon = True
+        self._reminder.start()

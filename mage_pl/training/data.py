@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader
@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader
 from mage_pl.algorithm.task_source import TaskSource
 from mage_pl.config.sections import DataConfig, NamedPanel
 from mage_pl.core.environment import Environment, Opponent, Split
-from mage_pl.core.errors import ConfigError
+from mage_pl.core.errors import ConfigError, answering_for
 from mage_pl.core.plugins import Curriculum, Population
 from mage_pl.core.settings import PanelSettings
 from mage_pl.evaluation.panels import plans
@@ -22,6 +22,13 @@ _SPLITS: dict[str, tuple[Split, ...]] = {
     "test": ("test",),
     "play": ("train",),
 }
+
+
+@runtime_checkable
+class FollowsTraining(Protocol):
+    """An environment that is told how far the run has come."""
+
+    def at_step(self, step: int, max_steps: int) -> None: ...
 
 
 def global_seed() -> int:
@@ -48,18 +55,20 @@ class MageData(DataConfig, LightningDataModule):
         given: Any = *plugins, groups, group_size, validation, test, panels, mix_opponents
         LightningDataModule.__init__(self)
         DataConfig.__init__(self, *given)
-        self.env.check(self.opponents("train"))
-        if self.population:
-            self.population.check(self.env)
-        elif mix_opponents:
+        if mix_opponents and not self.population:
             raise ConfigError("mix_opponents needs a population")
-        self.curriculum.check(self.env, self.population)
-        self._plans = plans(self.env, self.opponents("test"), test, panels or {})
+        with answering_for("the environment, population or curriculum"):
+            self.env.check(self.opponents("train"))
+            if self.population:
+                self.population.check(self.env)
+            self.curriculum.check(self.env, self.population)
+            self._plans = plans(self.env, self.opponents("test"), test, panels or {})
         self._used: dict[int, Environment] = {}
 
     def task_source(self, seed: int) -> TaskSource:
         return TaskSource(self, seed, self._used)
 
+    @answering_for("the environment")
     def prepare_for(self, stage: str) -> list[Environment]:
         """Read the data that a command needs, and give the environments that it will play."""
         sources: list[tuple[Environment, Sequence[Opponent]]]
@@ -74,6 +83,11 @@ class MageData(DataConfig, LightningDataModule):
         if stage != "play":
             self._panels(stage == "test")
         return envs
+
+    def note_step(self, step: int) -> None:
+        for env in self._used.values():
+            if isinstance(env, FollowsTraining) and self.trainer:
+                env.at_step(step, self.trainer.max_steps)
 
     def teardown(self, *_: Any, **__: Any) -> None:
         for env in self._used.values():
@@ -110,7 +124,8 @@ class _Steps:
 
     def __iter__(self) -> Iterator[int]:
         while self._data.trainer:
-            yield self._data.trainer.global_step
+            self._data.note_step(step := self._data.trainer.global_step)
+            yield step
 
     def state_dict(self) -> dict[str, Any]:
         return {}

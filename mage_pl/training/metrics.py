@@ -3,7 +3,7 @@
 import html
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from statistics import fmean
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -77,12 +77,11 @@ def _publish(trainer: Trainer, step: int, values: dict[str, float], *, plot: boo
             logger.save()
 
 
-def log_warm_start(module: LightningModule, losses: Iterable[float], steps: int) -> None:
-    for step, loss in enumerate(losses):
-        for logger in module.loggers:
-            logger.log_metrics({"warm_start/loss": loss}, step)
-        if module.trainer.progress_bar_callback:
-            module.print(f"warm start {step + 1}/{steps}  loss {loss:.3f}")
+def log_warm_start(module: LightningModule, done: int, steps: int, loss: float) -> None:
+    for logger in module.loggers:
+        logger.log_metrics({"warm_start/loss": loss}, done - 1)
+    if module.trainer.progress_bar_callback:
+        module.print(f"warm start {done}/{steps}  loss {loss:.3f}")
 
 
 def _log_transcript(module: LightningModule, step: int, tag: str, meta: MetaEpisode) -> None:

@@ -1,14 +1,12 @@
-"""The LightningModule: it holds the policy, and has the orchestrator take each step."""
+"""The LightningModule: it has the orchestrator take each step with the policy."""
 
 from typing import Any
 
 import torch
-from lightning import LightningModule
 
-from mage_pl.algorithm import compatibility
-from mage_pl.algorithm.orchestrator import Orchestrator
+from mage_pl.algorithm.orchestrator import Orchestrator, StepResult
 from mage_pl.config.sections import ModelConfig
-from mage_pl.core.errors import ConfigError
+from mage_pl.core.messages import Tokens
 from mage_pl.core.plugins import Memory, Normalizer, Objective, Sampler
 from mage_pl.core.settings import (
     LossSettings,
@@ -16,30 +14,29 @@ from mage_pl.core.settings import (
     PolicySettings,
     RolloutSettings,
     WarmStartSettings,
-    ever_positive,
 )
 from mage_pl.evaluation import measure
-from mage_pl.model import checkpoint, hardware, loading, shards
-from mage_pl.model.policy import Policy
+from mage_pl.model import checkpoint
 from mage_pl.rollout.ranks import Ranks
 from mage_pl.rollout.runner import Runner
 from mage_pl.rollout.tasks import Panel
-from mage_pl.training import metrics, warm_start
-from mage_pl.training.data import MageData, global_seed
+from mage_pl.training import metrics
+from mage_pl.training.data import global_seed
 from mage_pl.training.parallel import TrainerRanks
+from mage_pl.training.policy_module import PolicyModule, keepers
 from mage_pl.training.ppo import PPO
 from mage_pl.training.update import Updater
+from mage_pl.training.vitals import Vitals
+from mage_pl.training.warm_start import WarmStart
 
 
-class MageModule(LightningModule):
+class MageModule(PolicyModule):
     """Who plays, and how it learns. The arguments are the config's `model` section.
 
     Attributes:
         results: After `test` or `validate`, the `panels` of `test.json`.
         trained_steps: The steps behind the present weights.
     """
-
-    policy: Policy
 
     def __init__(
         self,
@@ -53,32 +50,29 @@ class MageModule(LightningModule):
         optimizer: OptimizerSettings = ModelConfig.optimizer,
         warm_start: WarmStartSettings = ModelConfig.warm_start,
     ) -> None:
-        super().__init__()
-        self.automatic_optimization = False
-        self.strict_loading = False  # frozen weights are not saved; `on_load_checkpoint` checks
         plugins = memory, objective, normalizer, sampler  # names become instances
         given: Any = policy, rollout, *plugins, loss, optimizer, warm_start
-        self.config = ModelConfig(*given)
+        super().__init__(ModelConfig(*given))
+        self.automatic_optimization = False
         self.results: dict[str, Any] = {}
-        self.trained_steps = 0
-        self._source: loading.Source | None = None
+        self._warm_start: WarmStart | None = None
+        self._resumed: dict[str, Any] = {}  # our section of a checkpoint from before the first step
 
     # The method
 
     def on_train_start(self) -> None:
-        """What precedes the first step. No checkpoint does, so a resumed run has had it."""
+        self._vitals = Vitals(self.config.rollout)
         if not self.global_step:
-            orchestrator = self.orchestrator()
-            orchestrator.measure(0)
-            losses = warm_start.run(self.config.warm_start, orchestrator, self._updater())
-            metrics.log_warm_start(self, losses, self.config.warm_start.steps)
+            self._begin()
 
     def training_step(self, step: int) -> dict[str, Any]:
         """Play a batch of groups, assign credit, and update."""
         learner = PPO(self._updater(), self.optimizers(), self.config, global_seed())
         result = self.orchestrator().step(step, learner)
         metrics.log_step(self, step, result)
-        self.trained_steps = step + 1
+        if self.trainer.is_global_zero:
+            self._vitals.note(step, result.experience)
+        self.trained_steps, self._recent_prompts = step + 1, _some_prompts(result)
         return {"groups": result.experience.kept}
 
     def validation_step(self, panel: Panel) -> None:
@@ -93,10 +87,23 @@ class MageModule(LightningModule):
         metrics.log(self, self.trained_steps, metrics.of_panel(stage, played))
         self.results[panel.name] = measure.against_controls(self.runner(), panel, played)
 
+    def _begin(self) -> None:
+        """What precedes the first step: the plugins meet the model, and then the warm start."""
+        orchestrator, settings = self.orchestrator(), self.config.warm_start
+        if self._resumed.get("plugin_names") != orchestrator.state_dict()["plugin_names"]:
+            orchestrator.measure(0)
+        self._warm_start = start = WarmStart(settings, orchestrator, self._updater())
+        if "warm_start" in self._resumed:
+            start.load_state_dict(self._resumed["warm_start"])
+        for loss in start.updates():
+            metrics.log_warm_start(self, start.done, settings.steps, loss)
+            for keeper in keepers(self.trainer):
+                keeper.on_warm_start_update(self.trainer)
+
     # Its parts
 
     def orchestrator(self) -> Orchestrator:
-        tasks = self._data().task_source(global_seed())
+        tasks = self.data().task_source(global_seed())
         return Orchestrator(tasks, self.runner(), self.config.objective, self.config.normalizer)
 
     def runner(self) -> Runner:
@@ -104,60 +111,50 @@ class MageModule(LightningModule):
         policy = getattr(self, "policy", None)
         return Runner(policy, config.sampler, config.rollout, config.memory, ranks)
 
-    def prepare(self, data: MageData, stage: str) -> None:
-        """Refuse what cannot work, before any weights are read."""
-        for env in data.prepare_for(stage):
-            compatibility.check(env, self.config, training=stage == "fit")
-        self.config.memory.prepare()
-        self.config.sampler.check(self.config.policy)
-        if not self.config.sampler.text_only:
-            self._source = self._source or loading.find(self.config.policy)
-
-    def load_policy(self, precision: str) -> None:
-        if self._source is None or hasattr(self, "policy"):
-            return
-        dtype, kl = hardware.dtype(precision), ever_positive(self.config.loss.kl)
-        self.policy = Policy(self._source, self.config.rollout, dtype, global_seed(), reference=kl)
-        if self.device_mesh is not None:
-            shards.shard(self.policy, self.device_mesh["data_parallel"])
-
     def _updater(self) -> Updater:
         ranks = TrainerRanks(self.trainer)
         return Updater(self.policy, self.config.optimizer, ranks, self.manual_backward)
 
-    def _data(self) -> MageData:
-        data = getattr(self.trainer, "datamodule", None)
-        if not isinstance(data, MageData):
-            raise ConfigError("pass a MageData to the trainer, as `datamodule`")
-        return data
-
     # Lightning's other hooks
-
-    def setup(self, stage: str) -> None:
-        self.prepare(self._data(), stage)
-
-    def configure_model(self) -> None:
-        self.load_policy(self.trainer.precision)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self._updater().adamw()
 
-    def on_train_batch_start(self, step: int, batch_idx: int) -> None:
-        if results := self.trainer._results:  # else a figure that has ended is plotted for ever
-            results.reset()
+    def on_fit_start(self) -> None:
+        self.data().note_step(self.trained_steps)
+        if self.trainer.max_steps == self.trained_steps == 0:  # Lightning will skip its loop
+            self._begin()
+            for keeper in keepers(self.trainer):
+                keeper.on_train_end(self.trainer, self)
 
     def on_train_batch_end(self, outputs: Any, step: int, batch_idx: int) -> None:
         if self.global_step == self.trainer.max_steps:
             self.trainer.should_stop = True  # which makes Lightning validate the last weights
 
+    def on_validation_start(self) -> None:
+        self.data().note_step(self.trained_steps)
+
     def on_test_start(self) -> None:
+        self.data().note_step(self.trained_steps)
+        super().on_test_start()
         self.results = {}
 
     def on_save_checkpoint(self, saved: dict[str, Any]) -> None:
-        checkpoint.fill(saved, self.policy, self.orchestrator().state_dict())
+        ours = saved.setdefault(checkpoint.SECTION, {})
+        ours |= self.orchestrator().state_dict()
+        if self._warm_start and not self.global_step:
+            ours["warm_start"] = self._warm_start.state_dict()
+        super().on_save_checkpoint(saved)
 
     def on_load_checkpoint(self, saved: dict[str, Any]) -> None:
-        checkpoint.require_match(saved, self.policy)
-        self.trained_steps = saved["global_step"]
+        super().on_load_checkpoint(saved)
         if self.trainer.state.fn == "fit":
-            self.orchestrator().load_state_dict(checkpoint.section(saved))
+            ours = checkpoint.section(saved)
+            self.orchestrator().load_state_dict(ours)
+            self._resumed = {} if self.trained_steps else ours
+
+
+def _some_prompts(result: StepResult) -> list[Tokens]:
+    """The end of a few, on which to try the weights before they are saved."""
+    metas = (meta for group in result.experience.played[:4] for meta in group.members[:1])
+    return [turn.reply.prompt_ids[-64:] for meta in metas for turn in meta.turns[-1:]]

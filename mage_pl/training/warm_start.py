@@ -112,12 +112,6 @@ class WarmStart:
                 yield [turn for n, turns in enumerate(batch) if owns(n) for turn in turns]
 
 
-def run(
-    settings: WarmStartSettings, orchestrator: Orchestrator, updater: Updater
-) -> Iterator[float]:
-    return WarmStart(settings, orchestrator, updater).updates()
-
-
 def _placed(moment: torch.Tensor, parameter: torch.Tensor) -> torch.Tensor:
     if isinstance(parameter, DTensor) and moment.ndim:
         moment = moment.to(parameter.device)

@@ -71,6 +71,9 @@ def test_a_stored_run_tests_exports_and_resumes(mage, stored):
         for f in (sample, "run")
     )
     assert old.keys() <= new.keys()
+    # The first episode is prompted alike under the old control and the new.
+    firsts = (panel["no_memory"][0]["reward"]["mean"] for panel in (old, new))
+    assert next(firsts) == pytest.approx(next(firsts))
     for was, now in zip(old["episodes"], new["episodes"], strict=True):
         # They are sampled, so any change of weights shows.
         assert now["reward"]["mean"] == pytest.approx(was["reward"]["mean"])
@@ -126,3 +129,12 @@ def test_every_built_in_class_with_state_becomes_its_registered_name():
             classes = {"it": registry.load(kind, name).__name__}
             section = {"version": 1, "plugins": {"it": {}}, "plugin_names": classes}
             assert migrations.migrated("checkpoint", section, "")["plugin_names"] == {"it": name}
+
+
+def test_only_a_forfeit_that_was_gymnasiums_default_is_estimated_now():
+    old = yaml.safe_load((FORMATS / "v1/config.yaml").read_text())
+    old["data"]["env"] = env = {"name": "gymnasium", "forfeit": 0.0}
+    new = old | {"model": {"policy": old["model"]["policy"] | {"adapter": None}}}
+    trees = old, new, {"data": {"env": env}}
+    read = [migrations.migrated("config", tree, "")["data"]["env"]["forfeit"] for tree in trees]
+    assert read == [None, 0, 0]

@@ -1,24 +1,22 @@
 """Resuming, signals, kills, and checkpoints that cannot be used."""
 
-import io
-import multiprocessing
 import os
 import random
 import signal
-import sys
 import time
 from collections import deque
 from pathlib import Path
 
 import arenas
 import pytest
+import ranks
 import torch
 import toys
+from forks import FORKS
 from helpers import read_rollouts
 from models import save_model
 from runs import PATIENCE, scalars, state, weights
 
-from mage_pl.cli import main
 from mage_pl.files import atomic
 from mage_pl.runs import resume
 
@@ -170,10 +168,12 @@ def test_weights_that_do_not_fit_the_model_are_refused(mage, fit):
     fit("run", "--model.policy.name", save_model("one"), "--model.policy.lora.rank", 4)
     test = ["test", "--ckpt_path", "run"]
     assert "lora.alpha = 32.0, not 1.0" in mage(*test, "--model.policy.lora.alpha", 1, status=2).err
-    assert (
-        "does not fit"
-        in mage(*test, "--model.policy.name", save_model("two", "gpt2"), status=2).err
-    )
+    other = *test, "--model.policy.name", save_model("two", "gpt2")
+    assert "is not the one that was trained on" in mage(*other, status=2).err
+    saved = torch.load("run/last.ckpt", weights_only=True)
+    del saved["mage_pl"]["base"]  # as in version 1
+    torch.save(saved, "run/last.ckpt")
+    assert "does not fit" in mage(*other, status=2).err
 
 
 SABOTAGED = ["--trainer.callbacks+=arenas.Sabotage"]
@@ -205,36 +205,7 @@ def test_a_full_disk_keeps_the_last_good_checkpoint(fit, monkeypatch):
     assert_same_run("run", "whole")
 
 
-def _fit_and_report(args, report):
-    """Tells its parent when training starts, and when a checkpoint is half written."""
-    save, start = torch.save, sys.modules["mage_pl.training.module"].MageModule.on_train_start
-
-    def slow_save(saved, file):
-        save(saved, file)
-        if isinstance(file, io.BytesIO):  # a plugin's state is being checked
-            return
-        size = file.tell()
-        file.truncate(size // 2)
-        report.send("writing")
-        time.sleep(0.05)
-        file.seek(0)
-        save(saved, file)
-
-    torch.set_num_threads(1)
-    torch.save = slow_save
-    sys.modules["mage_pl.training.module"].MageModule.on_train_start = lambda self: (
-        report.send("started"),
-        start(self),
-    )
-    sys.exit(main.main(args))
-
-
 def test_twenty_kills_at_random_moments_end_with_an_undisturbed_runs_weights():
-    forks = multiprocessing.get_context("forkserver")  # each start then skips importing torch
-    forks.set_forkserver_preload(
-        ["mage_pl.cli.lightning_cli", "transformers.models.llama.modeling_llama"]
-    )
-
     def start(folder):
         args = [
             "fit",
@@ -249,8 +220,8 @@ def test_twenty_kills_at_random_moments_end_with_an_undisturbed_runs_weights():
             "--data.validation.tasks=4",
             "--model.warm_start.steps=2",
         ]
-        ours, theirs = forks.Pipe()
-        process = forks.Process(target=_fit_and_report, args=(args, theirs))
+        ours, theirs = FORKS.Pipe()
+        process = FORKS.Process(target=ranks.fit_and_report, args=(args, theirs))
         process.start()
         theirs.close()
         return process, ours

@@ -59,7 +59,7 @@ def test_the_folder_is_as_the_interface_has_it(mage, fit):
     )
     assert set(panel["episodes"][2]) == {"reward", "success", "pass_at_k", "pass_at_k_interval"}
     assert panel["ceilings"]["no_memory"] == pytest.approx((0.0833 + 0.1667) / 2, abs=1e-4)
-    assert f"{panel['episodes'][2]['reward']['mean']:.3f}" in out and "Memory blanked" in out
+    assert f"{panel['episodes'][2]['reward']['mean']:.3f}" in out and "No memory" in out
 
 
 def test_the_default_folder_is_a_new_one_under_checkpoints(mage):
@@ -298,7 +298,8 @@ def test_failed_episodes_are_counted_and_not_trained_on(fit, install):
     )
     logged = scalars("run")
     assert logged["groups/failed_members"][0] == 64 - len(read_rollouts("run")) > 0
-    assert logged["reward/episode_3"][0] == logged["groups/no_signal"][0] == 1
+    assert logged["groups/no_signal"][0] == 1
+    assert logged["success/episode_3"][0] == len(read_rollouts("run")) / 64
 
 
 @pytest.mark.parametrize(

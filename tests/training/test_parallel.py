@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, chdir
 from pathlib import Path
 
@@ -58,24 +59,19 @@ def over(strategy, devices, nodes=1):
 
 
 def launch(jobs, nodes, devices):
-    """Runs the jobs under torchrun, with every node on this machine."""
+    """Runs the jobs with the variables that torchrun sets, and every node on this machine."""
     Path("jobs.json").write_text(json.dumps(jobs))
-    meeting = [
-        f"--nnodes={nodes}",
-        f"--nproc-per-node={devices}",
-        "--master-addr=127.0.0.1",
-        f"--master-port={free_port()}",
-    ]
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "TORCHELASTIC_RUN_ID": "none"}
+    shared |= {"WORLD_SIZE": nodes * devices, "LOCAL_WORLD_SIZE": devices}
     with ExitStack() as stack:
-        script = [ROOT / "tests/ranks.py", "jobs.json"]
-        launchers = [
-            stack.enter_context(
-                started("-m", "torch.distributed.run", *meeting, f"--node-rank={n}", *script)
-            )
-            for n in range(nodes)
-        ]
-        for launcher in launchers:
-            finish(launcher)
+        ranks = []
+        for rank in range(nodes * devices):
+            own = {"RANK": rank, "LOCAL_RANK": rank % devices, "GROUP_RANK": rank // devices}
+            variables = {name: str(value) for name, value in (shared | own).items()}
+            script = ROOT / "tests/ranks.py", "jobs.json"
+            ranks.append(stack.enter_context(started(*script, **variables)))
+        with ThreadPoolExecutor(len(ranks)) as threads:
+            list(threads.map(finish, ranks))
 
 
 @pytest.fixture(scope="module")
@@ -227,6 +223,8 @@ def test_when_a_rank_that_mage_started_dies_the_command_fails():
         (child,) = (c for c in psutil.Process(process.pid).children() if "fit" in c.cmdline())
         child.kill()
         assert process.wait(PATIENCE) != 0
+        said = process.communicate()[0]
+        assert "Traceback" not in said and ("has died" in said or "terminated with" in said)
 
 
 def test_when_the_first_rank_dies_another_with_no_launcher_to_end_it_exits_with_an_error():
@@ -237,7 +235,8 @@ def test_when_the_first_rank_dies_another_with_no_launcher_to_end_it_exits_with_
     ):
         read_until(first, "step 1/")
         first.kill()
-        assert "Connection" in finish(second, 1)
+        said = finish(second, 1)
+        assert "another rank has died" in said and "Traceback" not in said
 
 
 def test_the_slurm_script_starts_a_valid_command_on_every_task(mage):
