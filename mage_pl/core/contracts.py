@@ -4,11 +4,21 @@ import dataclasses
 import inspect
 import math
 import reprlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
-from mage_pl.core.environment import Environment, Observation, Opponent, Outcome, Part
+from mage_pl.core.chance import Chance
+from mage_pl.core.environment import (
+    Environment,
+    Observation,
+    Opponent,
+    Outcome,
+    Part,
+    Play,
+    Split,
+    Task,
+)
 from mage_pl.core.errors import ConfigError, RunError
 from mage_pl.core.plugins import KINDS
 
@@ -85,6 +95,24 @@ def flaw(value: Any, expected: type) -> str | None:
         if not holds(found := getattr(value, name)):
             return f"{type(value).__name__}.{name} is {reprlib.repr(found)}, and must be {wanted}"
     return None
+
+
+def started(task: Task, start: Chance, luck: Chance) -> Play:
+    """An episode of the task."""
+    if not isinstance(game := task.env.play(task, start, luck), Generator):
+        raise ContractError(
+            f"`play` must yield an Observation for each move, and gave {game!r:.80}"
+        )
+    return game
+
+
+def require_prepared(env: Environment, split: Split) -> None:
+    """After `prepare`, which may have set attributes."""
+    require_hooks(env)
+    if (size := env.size(split)) is not None and not (isinstance(size, Integral) and size >= 0):
+        raise ConfigError(
+            f"{type(env).__name__}.size must give a whole number or None, and gave {size!r:.80}"
+        )
 
 
 def require_hooks(plugin: Any) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from mage_pl.core.chance import Chance, derive
-from mage_pl.core.contracts import ContractError, flaw
+from mage_pl.core.contracts import ContractError, flaw, started
 from mage_pl.core.environment import Observation, Outcome, Play, Player, Task
 from mage_pl.core.errors import ConfigError, cause
 from mage_pl.core.plugins import Memory
@@ -78,7 +78,7 @@ class Match:
             deal = 0 if self.settings.start == "same" else number
             start = self.chance(derive(task.seed, "start", deal))
             luck = self.chance(derive(task.seed, "donor" if donor else "luck", self.member, number))
-            with closing(_generator(task.env.play(faced, start, luck))) as game:
+            with closing(started(faced, start, luck)) as game:
                 outcome = yield from self._episode(game, agent, other, deal)
             if seated:
                 seated.leave()
@@ -136,6 +136,8 @@ class Match:
         return self.settings.episodes * self.task.env.max_turns if total == "auto" else total
 
     def _participant(self, task: Task) -> Participant:
+        if not isinstance((rules := task.env.rules(task)) or "", str):
+            raise ContractError(f"`rules` must return a string, and gave {rules!r:.80}")
         return Participant(MetaEpisode(task), self.member, self.settings, self.memory, self.forgets)
 
     def _other_side(self, task: Task) -> Participant:
@@ -145,12 +147,6 @@ class Match:
         ways = player.ways() if isinstance(player, ModelOpponent) else None
         settings, memory = ways or (self.settings, self.memory)
         return Participant(meta, f"against {self.member}", settings, memory, speaker=player)
-
-
-def _generator(game: Play) -> Play:
-    if not isinstance(game, Generator):
-        raise ContractError(f"`play` must yield an Observation for each move, and gave {game!r}")
-    return game
 
 
 def _send(game: Play, action: str | None) -> Observation | Outcome:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 from mage_pl.core.chance import Chance
+from mage_pl.core.contracts import started
 from mage_pl.core.environment import Environment, Observation, Outcome, Play, Task
 
 
@@ -34,7 +35,7 @@ class Recorder:
     def play(self, task: Task, start: Chance, luck: Chance) -> Play:
         self.seen.append([])
         self.starts.append(copy(start))
-        with closing(self.recorded.play(replace(task, env=self.recorded), start, luck)) as game:
+        with closing(started(replace(task, env=self.recorded), start, luck)) as game:
             action: Any = None
             while True:
                 try:

@@ -255,7 +255,7 @@ def test_the_docs_lead_to_an_agent_that_uses_its_memory(mage, monkeypatch):
     for command in commands.splitlines():
         mage(*shlex.split(command)[1:])
     panel = json.loads(Path("doors-run/test.json").read_text())["panels"]["in_domain"]
-    assert panel["episodes"][1]["reward"]["low"] > 0.9
+    assert panel["episodes"][1]["reward"]["mean"] > 0.95
     assert (
         max(panel["episodes"][0]["reward"]["high"], panel["no_memory"][1]["reward"]["high"]) < 0.5
     )

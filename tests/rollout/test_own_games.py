@@ -26,7 +26,7 @@ from mage_pl import (
     Task,
     plugin,
 )
-from mage_pl.core.contracts import require_hooks
+from mage_pl.core.contracts import require_hooks, require_prepared
 from mage_pl.rollout.scheduler import play_groups
 from mage_plugins.memories import NoMemory
 from mage_plugins.players import RandomPlayer
@@ -173,6 +173,19 @@ class Canned(Environment):
 def test_a_wrong_type_or_an_exit_stops_the_run_with_a_message(fields, message):
     with pytest.raises(RunError, match=message):
         once(Canned(**fields), first_move)
+
+
+@pytest.mark.parametrize(("hook", "given"), [("rules", ["Win."]), ("play", END)])
+def test_a_hook_that_gives_a_wrong_type_stops_the_run(monkeypatch, hook, given):
+    monkeypatch.setattr(Canned, hook, lambda *args: given)
+    with pytest.raises(RunError, match=f"`{hook}` must"):
+        once(Canned(), first_move)
+
+
+def test_a_size_must_be_a_whole_number(monkeypatch):
+    monkeypatch.setattr(Canned, "size", lambda *args: 2.5)
+    with pytest.raises(ConfigError, match=r"Canned\.size must give a whole number"):
+        require_prepared(Canned(), "train")
 
 
 def test_a_lineup_that_ends_early_stops_the_run():
