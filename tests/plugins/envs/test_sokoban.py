@@ -77,7 +77,7 @@ def test_each_move_of_a_turn_is_paid():
     seen = shown(env, ["up, left", "right", "RIGHT,left , left", "right, right, right"], **task)
     assert rewards(seen) == [-0.2, 0.9, -1.3, -0.3]
     stuck = shown(env, ["right, right, right", "right, left, left", "left"], **task)
-    assert rewards(stuck) == [-0.3, -1.8] and stuck[-1].note == "stuck"
+    assert rewards(stuck) == [-0.3, -0.1] and stuck[-1].note == "stuck"
     assert seen[2].text.split("\n")[:3] == [
         "0: # # # # # # # #",
         "1: # _ P √ _ _ _ #",
@@ -88,15 +88,16 @@ def test_each_move_of_a_turn_is_paid():
     assert {each.text for each in seen} == {seen[0].text} and len(set(seen[0].actions)) == 84
 
 
-def test_stalling_nonsense_and_giving_up_pay_no_more_than_a_loss():
+def test_stalling_and_nonsense_pay_no_more_than_a_loss():
     env, task = only_level(CORRIDOR)
     lost = ["up, up, up"] * 7
-    for replies in lost, ["?"] * 7, ["up"] * 7, ["right, right, right", "right"]:
+    for replies in lost, ["?"] * 7, ["up"] * 7:
         seen = shown(env, replies, **task)
         assert not seen[-1].success and sum(rewards(seen)) == pytest.approx(-2.1)
     assert shown(env, ["?"], **task)[-1].forfeit == pytest.approx(-2)
     env, task = only_level("########\n#@* $ .#\n#      #\n########", "other.xsb")
-    assert sum(rewards(shown(env, ["right", *lost], **task))) == pytest.approx(-2.1)
+    for replies in ["right", *lost], ["?"] * 7:  # one pushes a box off its target
+        assert sum(rewards(shown(env, replies, **task))) == pytest.approx(-3.1)
 
 
 def test_a_win_in_mid_turn_ends_it_and_keeps_its_reward():

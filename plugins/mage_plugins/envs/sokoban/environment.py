@@ -110,10 +110,10 @@ class Sokoban(Environment):
             for move in played:
                 player, boxes = moved(room, player, boxes, move)
         board, reward, invalid = drawn(room, player, boxes), 0.0, False
-        # A loss pays for every move that the episode allows, and for no box lost overall.
-        # Else stalling, nonsense or giving up would pay more than trying.
+        # Running out of turns pays for every move that was allowed, and for the boxes that began
+        # on targets. Else stalling or nonsense would pay more than a game that is lost.
         unused, at_first = _MOVES_A_TURN * self.max_turns, (boxes & room.targets).bit_count()
-        placed, forfeit = at_first, unused * _MOVE
+        placed, forfeit = at_first, unused * _MOVE - at_first
         for _ in range(self.max_turns):
             reply = yield Observation(board + hint, _ACTIONS, board, reward, invalid, forfeit)
             moves, before = grids.read_moves(reply, _MOVES_A_TURN), placed
@@ -126,12 +126,11 @@ class Sokoban(Environment):
                     break
             placed, board = (boxes & room.targets).bit_count(), drawn(room, player, boxes)
             reward += placed - before
-            forfeit = unused * _MOVE + max(at_first - placed, 0)
+            forfeit = unused * _MOVE - min(placed, at_first)
             if boxes == room.targets:
                 return Outcome(f"{board}\nYou solved it.", reward + _SOLVED, True, "won")
             if over:
-                text = f"{board}\nIt can no longer be solved."
-                return Outcome(text, reward + forfeit, False, "stuck")
+                return Outcome(f"{board}\nIt can no longer be solved.", reward, False, "stuck")
         return Outcome(f"{board}\nYou ran out of turns.", reward + forfeit, False, "lost", invalid)
 
     def expert(self, task: Task, seen: Sequence[Sequence[Observation | Outcome]]) -> str | None:
