@@ -95,7 +95,7 @@ def test_stalling_and_nonsense_pay_no_more_than_a_loss():
         seen = shown(env, replies, **task)
         assert not seen[-1].success and sum(rewards(seen)) == pytest.approx(-2.1)
     assert shown(env, ["?"], **task)[-1].forfeit == pytest.approx(-2)
-    env, task = only_level("########\n#@* $ .#\n#      #\n########", "other.xsb")
+    env, task = only_level("########\n#@*  $.#\n#      #\n########", "other.xsb")
     for replies in ["right", *lost], ["?"] * 7:  # one pushes a box off its target
         assert sum(rewards(shown(env, replies, **task))) == pytest.approx(-3.1)
 
