@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any, TypeVar
 
-from mage_pl.core.errors import ConfigError, RunError
+from mage_pl.core.errors import ConfigError, Interrupted, RunError
 from mage_pl.rollout import scheduler
 from mage_pl.rollout.meta_episode import Match
 from mage_pl.rollout.responders import Responder
@@ -31,14 +31,14 @@ class Ranks:
             return scheduler.play(matches, responder)
         groups = [n - 1 for n in accumulate(int(match.member == 0) for match in matches)]
         mine = [match for match, group in zip(matches, groups, strict=True) if self.owns(group)]
-        sent: scheduler.Results | Exception
+        sent: scheduler.Results | BaseException
         try:  # every rank has the tasks, which need not be picklable
             sent = [_with_task(result, None) for result in scheduler.play(mine, responder)]
-        except (ConfigError, RunError) as error:
+        except (ConfigError, RunError, Interrupted) as error:
             sent = error
         received = []
         for theirs in self.gather(sent):
-            if isinstance(theirs, Exception):
+            if isinstance(theirs, BaseException):
                 raise theirs
             received.append(iter(theirs))
         return [

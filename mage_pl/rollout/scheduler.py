@@ -10,7 +10,7 @@ from itertools import groupby
 
 from mage_pl.core.contracts import ContractError
 from mage_pl.core.environment import Task
-from mage_pl.core.errors import ConfigError, RunError, cause
+from mage_pl.core.errors import ConfigError, Interrupted, RunError, cause
 from mage_pl.core.plugins import Memory
 from mage_pl.core.settings import RolloutSettings
 from mage_pl.core.trajectory import Group, MetaEpisode, Reply
@@ -134,7 +134,7 @@ def _step(game: Playing, reply: Reply | None) -> _Step:
         return next(game) if reply is None else game.send(reply)
     except StopIteration as end:
         return end.value
-    except (KeyboardInterrupt, SystemExit):
+    except (KeyboardInterrupt, SystemExit, Interrupted):
         raise
     except BaseException as error:  # a cancelled task, and a panic in Rust, are no Exceptions
         return error
