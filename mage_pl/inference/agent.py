@@ -5,11 +5,11 @@ from pathlib import Path
 
 import torch
 
-from mage_pl.config import schema
+from mage_pl.config import interpolation, schema
 from mage_pl.core.errors import ConfigError
 from mage_pl.core.plugins import Memory, Sampler
 from mage_pl.core.settings import RolloutSettings
-from mage_pl.model import checkpoint, loading
+from mage_pl.model import checkpoint
 from mage_pl.model.policy import Policy
 from mage_pl.rollout.runner import Runner
 
@@ -20,15 +20,15 @@ class StoredAgent:
     def __init__(self, path: Path) -> None:
         self._path = checkpoint.locate(path)
         saved = checkpoint.read(self._path)
-        stored = checkpoint.section(saved).get("config")
-        if not stored:
+        stored = interpolation.resolve(checkpoint.safe_config(saved))["model"]
+        if "rollout" not in stored:
             raise ConfigError(f"{self._path} holds no config, as `mage fit` did not write it")
-        self.rollout: RolloutSettings = schema.read(
-            RolloutSettings, stored["model"]["rollout"], "rollout"
-        )[0]
-        self.memory: Memory = schema.read(Memory, stored["model"]["memory"], "memory")[0]
+        self.rollout: RolloutSettings = schema.read(RolloutSettings, stored["rollout"], "rollout")[
+            0
+        ]
+        self.memory: Memory = schema.read(Memory, stored["memory"], "memory")[0]
         settings = replace(checkpoint.stored_policy(saved), trust_remote_code=False)
-        self._source, self._saved = loading.find(settings), saved
+        self._source, self._saved = checkpoint.find_base(saved, settings), saved
         self._policy: Policy | None = None
 
     def runner(self, beside: Runner) -> Runner:

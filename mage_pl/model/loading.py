@@ -24,6 +24,7 @@ from mage_pl.core.settings import PolicySettings
 from mage_pl.files.hub import cache_first
 from mage_pl.files.text import user_path
 from mage_pl.model import adapters, digests, hardware, scratch
+from mage_pl.rollout.chat_template import ChatTemplate
 
 # In the order in which transformers and PEFT look for them.
 _WEIGHTS = [
@@ -160,6 +161,7 @@ def find(
             tokenizer = words.read(AutoTokenizer, trust_remote_code=trust)
             if not tokenizer("a", add_special_tokens=False)["input_ids"]:
                 raise ValueError("it has no tokenizer files")
+    ChatTemplate(tokenizer, settings.chat_options)  # which refuses one that shows no message
     source = Source(settings, config, tokenizer, place, adapter, tuple(trained))
     if settings.lora and settings.lora.targets and not adapter:
         adapters.require_layers(source.outline(), settings.lora.targets)

@@ -55,7 +55,7 @@ class Policy(nn.Module):
         self.chat = Chat(
             self.tokenizer, settings.chat_options, _stop_ids(self.base), rollout.max_prompt_tokens
         )
-        self._inputs = inspect.signature(self.base.forward).parameters
+        self._inputs = set(inspect.signature(self.base.forward).parameters)
         self._cache_name = next(filter(self.takes, _CACHE_NAMES), "cache")
         self._as_reference = False
         self._borrowed: dict[str, Tensor] | None = None

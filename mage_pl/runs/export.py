@@ -14,7 +14,7 @@ from transformers import GenerationConfig
 from mage_pl.core.errors import ConfigError
 from mage_pl.core.settings import RolloutSettings
 from mage_pl.files import atomic
-from mage_pl.model import adapters, checkpoint, loading, scratch
+from mage_pl.model import adapters, checkpoint, scratch
 from mage_pl.model.policy import Policy
 from mage_pl.runs import checkpoint_io
 
@@ -28,7 +28,7 @@ def export(path: Path, folder: Path, *, merge: bool, trust_remote_code: bool) ->
     adapter = settings.lora is not None and not merge
     if adapter and settings.name == scratch.NAME:
         raise ConfigError("an adapter of the `scratch` model has no base to load on; pass --merge")
-    source = loading.find(settings, trained=saved["state_dict"])
+    source = checkpoint.find_base(saved, settings)
     policy = Policy(source, RolloutSettings(), torch.float32)
     checkpoint.restore(saved, policy)
     model = policy.base if adapter or not settings.lora else _merged(policy)

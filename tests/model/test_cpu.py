@@ -1,5 +1,6 @@
 """The CPU kernels and the tape, each against the plain thing that it replaces."""
 
+import copy
 import os
 import shutil
 from collections import Counter
@@ -188,6 +189,17 @@ def test_the_tape_spares_the_forward_pass_until_the_weights_change():
     tokens = batch.score(policy, 1)
     assert computed["rows"] == len(batch.tree)
     assert (tokens.logprob - tokens.sampled_logprob).abs().max() > 0.1
+
+
+def test_a_deep_copy_runs_on_its_own_weights():
+    """Lightning's weight averaging makes one."""
+    policy = load_policy(save_model("model"), lora=True)
+    turns, other = taped(policy), copy.deepcopy(policy)
+    expected = gradient(policy, turns)
+    for weight in policy.parameters():
+        weight.detach().zero_()
+    assert taped(other) == turns
+    torch.testing.assert_close(gradient(other, turns), expected)
 
 
 def test_a_snapshot_leaves_nothing_on_the_tape():
