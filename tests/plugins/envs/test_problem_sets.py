@@ -105,6 +105,7 @@ def test_a_repeated_problem_counts_once_and_moves_no_other(caplog):
                 r"$a \ne b$",
                 r"(1\right)",
                 r"\beta",
+                r"$x \to 0$",
             )
         ),
     ],
@@ -118,7 +119,7 @@ def test_a_few_bad_rows_are_left_out_and_many_are_refused(caplog, bad, cause):
 
 
 def test_real_tabs_and_newlines_are_no_lost_backslashes():
-    text = "It costs $5\ne) none\n\tthen $x$ and\nu is $y$\nequation\r\nnext"
+    text = "It costs $5\ne) none\n\tthen $x$ and\nu is $y$\nequation\nmid = 1\n\to\tan item\r\nnext"
     assert read("a.jsonl", [{"problem": text, "answer": "1"}]) == [(text, "1")]
 
 

@@ -24,10 +24,12 @@ _CONTENT = re.compile(r"[^\s,\ufeff\x1a]")  # joined files keep their byte-order
 _BACKSLASHES = r"JSON needs two backslashes, as in \\frac{1}{2}"
 # What JSON makes of LaTeX with single backslashes, such as \frac, \times, \right and \neq.
 _SWALLOWED = re.compile(
-    r"[\b\f][a-z]{2}|\t(?:imes|ext[a-z]*\{|heta|frac|riangle|ilde\{|(?:anh?|au|o)(?![a-z]))"
-    r"|\r(?:ight|angle|floor|ceil|(?:ho|m)(?![a-z]))|\n(?:abla|otin|(?:eq|mid|leq|geq)(?![a-z.]))"
+    r"[\b\f][a-z]{2}|\t(?:imes|ext[a-z]*\{|heta|frac|riangle|ilde\{|(?:anh?|au)[(^_{\\])"
+    r"|\r(?:ight|angle|floor|ceil|(?:ho|m)(?![a-z]))|\n(?:abla|otin|(?:eq|leq|geq)(?![a-z.]))"
 )
-_SWALLOWED_IN_MATH = re.compile(r"\n(?:e|u|eg|ot)(?![a-z).])[^$\n]*\$")
+_SWALLOWED_IN_MATH = re.compile(
+    r"(?:\n(?:e|u|eg|ot|mid)|\t(?:o|anh?|au))(?![a-z).])(?=[^$\n]{0,200}\$)"
+)
 _TOTAL = re.compile(
     r"(?i)\W*(?:(?:grand|sub|overall)[ -]?)?(?:total(?:s|e|es)?|sum|summe|somme|suma|gesamt\w*"
     r"|totaal|average|mean|count|итого|合计|总计|合計)\W*(?:\(.*\)|\d+ \w+|of all\b.*)?"
@@ -121,13 +123,11 @@ def row_of(place: str, record: Any) -> Row:
 
 
 def _lost_a_backslash(text: str) -> bool:
-    """A newline before `e` or `u` is ordinary, but for one in the middle of a $formula$."""
+    """A newline before `e`, or a tab before `o`, is ordinary except within a $formula$."""
     if text.isprintable():
         return False
-    lines = (
-        text[text.rfind("\n", 0, m.start()) + 1 : m.start()]
-        for m in _SWALLOWED_IN_MATH.finditer(text)
-    )
+    starts = (found.start() for found in _SWALLOWED_IN_MATH.finditer(text))
+    lines = (text[max(start - 200, 0) : start].rpartition("\n")[2] for start in starts)
     return bool(_SWALLOWED.search(text)) or any(line.count("$") % 2 for line in lines)
 
 
