@@ -1,6 +1,7 @@
 """Helpers for plugins. This module is public, and the built-in plugins use no others."""
 
 from mage_pl.algorithm.credit import Discount, discounted_returns, paid_at_episode_ends
+from mage_pl.config.registry import plugin_function
 from mage_pl.config.schema import changed
 from mage_pl.core.chance import derive, uniform
 from mage_pl.core.choices import allowed_after
@@ -30,6 +31,7 @@ __all__ = [
     "new_folder",
     "open_text",
     "paid_at_episode_ends",
+    "plugin_function",
     "prepare",
     "read_text",
     "require_drawable",

@@ -1,0 +1,1 @@
+"""The user's own prompts, scored by their own reward functions."""
