@@ -43,7 +43,8 @@ def path(policy):
 @torch.no_grad()
 def test_sampler_and_trainer_give_each_token_what_the_plain_model_does(name):
     folder = save_model("model", **FAMILIES[name][0])
-    policy, plain = load_policy(folder), AutoModelForCausalLM.from_pretrained(folder)
+    policy = load_policy(folder)
+    plain = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
     assert path(policy) == FAMILIES[name][1]
     turns = sampled_turns(policy)
     for reply in (turn.reply for turn in turns[:6] if not turn.reply.choices):
