@@ -9,7 +9,7 @@ INSTALL := $(PIP) install --quiet --constraint constraints.txt --editable
 # with an unoptimized build.
 QUICK_BUILD := PATH="$(CURDIR)/$(BIN):$$PATH" MAKEFLAGS='CXX_FLAGS=-std=c++11\ -fPIC\ -DNDEBUG OPTS=-fPIC'
 
-.PHONY: quickstart test lint study bench
+.PHONY: quickstart test lint study bench gpu-check
 
 quickstart: .venv/.installed
 	$(BIN)/mage fit --config kuhn_quickstart --trainer.default_root_dir "$(RUN)"
@@ -30,6 +30,10 @@ study: .venv/.installed
 
 bench: .venv/.installed-bench
 	@$(BIN)/python -m benchmarks.versus_trl $(FLAGS)
+
+# Where the packages are installed already, `python -m benchmarks.gpu_check` is all that it takes.
+gpu-check: .venv/.installed
+	$(BIN)/python -m benchmarks.gpu_check
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import count
 
 from mage_pl.core.environment import Observation, Opponent, Task
+from mage_pl.core.errors import answering_for
 from mage_pl.core.plugins import Memory
 from mage_pl.core.settings import RolloutSettings
 from mage_pl.evaluation.evaluate import whole
@@ -17,6 +18,7 @@ def against_a_person(task: Task) -> Task:
     return replace(task, opponent=Opponent("you", task.env.person(task, _ask, show)))
 
 
+@answering_for("the environment")
 def play(task: Task, settings: RolloutSettings, memory: Memory, responder: Responder) -> None:
     """One meta-episode, in which the agent's reflections are shown. Ctrl-D leaves."""
     env, games = task.env, count(1)

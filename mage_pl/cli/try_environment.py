@@ -10,7 +10,7 @@ from typing import get_args
 from mage_pl.config.sections import Config
 from mage_pl.core.chance import Chance, derive
 from mage_pl.core.environment import Outcome, Part, Split, Task
-from mage_pl.core.errors import ConfigError
+from mage_pl.core.errors import ConfigError, answering_for
 from mage_pl.core.plugins import Memory
 from mage_pl.core.settings import ReplyFormat, RolloutSettings
 from mage_pl.core.trajectory import Reply
@@ -24,6 +24,7 @@ from mage_pl.rollout.recorder import Recorder
 _NO_MODEL = "`mage try` loads no model: give data.population a scripted opponent"
 
 
+@answering_for("the environment")
 def run(args: Sequence[str]) -> None:
     """Standard output holds the prompts, the end and the result, and nothing else."""
     config = Config.of(args)
@@ -50,7 +51,8 @@ def _task(part: Part, chance: Chance) -> Task:
 
 def _play(task: Task, settings: RolloutSettings, memory: Memory) -> tuple[float, bool]:
     recorder = Recorder(task)
-    lines = typed_lines(sys.stdin.buffer) if hasattr(sys.stdin, "buffer") else iter(sys.stdin)
+    typed = getattr(sys.stdin, "buffer", None)
+    lines = typed_lines(typed) if typed else iter(sys.stdin)
     with closing(Match(recorder.task, 0, settings, memory).play()) as playing:
         try:
             ask = next(playing)

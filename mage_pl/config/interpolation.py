@@ -38,7 +38,8 @@ def from_variables(tree: Tree) -> dict[Key, tuple[str, Any]]:
     """Each value that reads an environment variable, however indirectly: as typed, and resolved."""
     if "oc.env" not in str(tree):
         return {}
-    config, found, reads = OmegaConf.create(tree), {}, []
+    config, reads = OmegaConf.create(tree), []
+    found: dict[Key, tuple[str, Any]] = {}
 
     def reading(*args: Any) -> Any:
         reads.append(args)

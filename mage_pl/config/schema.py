@@ -65,6 +65,15 @@ def read(hint: Any, value: Any, key: str) -> tuple[Any, Any]:
     from pydantic import TypeAdapter, ValidationError  # slow; `mage plugins` does without it
 
     adapter = TypeAdapter(hint)
+    try:
+        to_plain(value)
+    except ValueError:  # from Python, such as a function or a data set, which has no plain form
+        try:
+            return adapter.validate_python(value), None
+        except ValidationError:
+            raise SettingError(
+                key, f"{key} must be {_describe(hint)}, got {value!r:.200}"
+            ) from None
     # The value; then `007` or "1e-6" as a number, or a name such as 2024 as text.
     for reading in (value, str(value) if type(value) is int else as_number(value)):
         with suppress(ValidationError):

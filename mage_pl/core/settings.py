@@ -89,7 +89,7 @@ class PolicySettings:
     Args:
         name: A Hugging Face causal model, by name or folder; or `scratch`.
         lora: Adapter settings; null for full fine-tuning.
-        adapter: A PEFT folder to start from. It is merged into the base, so KL is measured from it.
+        adapter: A PEFT folder to start from. KL is measured from that start.
         scratch: The shape of the `scratch` model.
         chat_options: Passed to the chat template, such as `enable_thinking`. `date` is the day
             that it takes for today.

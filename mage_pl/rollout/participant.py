@@ -57,7 +57,7 @@ class Participant:
     def __post_init__(self) -> None:
         task, settings = self.meta.task, self.settings
         self._rules = task.env.rules(task)
-        opening = getattr(task.env, "opening", None)
+        opening = getattr(task.env, "opening_messages", None)
         self._opening = tuple(opening(task)) if callable(opening) else ()
         self._forms = {"act": settings.action, "reflect": settings.reflection}
         if settings.action.format == ReplySettings.format:  # an environment may have its own

@@ -73,7 +73,7 @@ def starting_point(
     if saved_config.exists() and not read_text(saved_config).startswith(layers.RUN_HEADER):
         raise ConfigError(f"the run would overwrite {saved_config}; use a new folder")
     start = own or given
-    saved = checkpoint.read(start) if start else {"global_step": 0}
+    saved: dict[str, Any] = checkpoint.read(start) if start else {"global_step": 0}
     # A run that failed before it stored anything has no claim on its folder.
     if own or any(folder.glob("rollouts/*.jsonl")):
         _require_same(folder, saved[checkpoint.SECTION] if own else None, new, complete)

@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, get_origin, get_type_hints
+from typing import Any, Literal, Protocol, get_origin, get_type_hints, runtime_checkable
 
 from mage_pl.config import registry, schema
 from mage_pl.config.secrecy import WITHHELD
@@ -21,9 +21,17 @@ _NO_DATA = {".md", ".py", ".pyc", ".yaml", ".yml", ".html", ".log", ".ckpt", ".l
 _OF_A_RUN = {"last.ckpt", "best.ckpt", ".lock"}
 
 
+@runtime_checkable
+class HoldsRows(Protocol):
+    """An environment that may be given its data from Python, in place of a path."""
+
+    def rows_digest(self) -> str: ...
+
+
 def of_data(data: DataConfig) -> dict[str, str]:
     """Digests of what each `path` names, by its number and the kind of file."""
-    found = {}
+    rows = data.env.rows_digest() if isinstance(data.env, HoldsRows) else ""
+    found = {"rows": rows} if rows else {}
     for number, path in enumerate(_paths([data.env, data.curriculum])):
         kinds = defaultdict(list)
         for file in _files(path) if path.is_dir() else filter(Path.is_file, [path]):
@@ -38,7 +46,7 @@ def require_data(recorded: dict[str, str], data: DataConfig) -> None:
     """Splits are cut from the files: with others, what was trained on could pass for a test."""
     now = of_data(data) if recorded else {}
     if now and not recorded.items() <= now.items():
-        places = ", ".join(map(str, _paths([data.env, data.curriculum])))
+        places = ", ".join(map(str, _paths([data.env, data.curriculum]))) or "`rows`"
         raise ConfigError(
             f"the data in {places} differs from what the run began with. Put that back; or test on "
             "other data in a panel of data.panels, or train on it from --ckpt_path in a new folder"

@@ -45,7 +45,7 @@ class PolicyModule(LightningModule):
         self.strict_loading = False  # frozen weights are not saved; `on_load_checkpoint` checks
         self.config, self.trained_steps = config, 0
         self._source: loading.Source | None = None
-        self._dtype: torch.dtype | None = None
+        self._loaded_as: torch.dtype | None = None
         self._sharded = self._has_reference = False
         self._prepared: tuple[int, str] | None = None
         self._origins: dict[str, Any] = {}
@@ -88,7 +88,8 @@ class PolicyModule(LightningModule):
         for env in envs:
             compatibility.leave_out_long_tasks(env, config, source.config, source.tokenizer, stage)
         if stage == "fit":
-            warm_start.check(config, envs, source.tokenizer)
+            if not (saved and saved["global_step"]):  # else it is long past
+                warm_start.check(config, envs, source.tokenizer)
             self._origins = {"base": source.fingerprint(), "data": origins.of_data(data)}
 
     def load_policy(self, precision: str, *, training: bool = False) -> None:
@@ -96,9 +97,9 @@ class PolicyModule(LightningModule):
         dtype, kl = hardware.dtype(precision), training and ever_positive(self.config.loss.kl)
         if self._source is None or self._sharded:
             return
-        if dtype != self._dtype or kl > self._has_reference:
-            weights = self.policy.snapshot() if self._dtype else {}
-            self._dtype, self._has_reference = dtype, kl
+        if dtype != self._loaded_as or kl > self._has_reference:
+            weights = self.policy.snapshot() if self._loaded_as else {}
+            self._loaded_as, self._has_reference = dtype, kl
             rollout = self.config.rollout
             self.policy = Policy(self._source, rollout, dtype, global_seed(), reference=kl)
             self.policy.base.load_state_dict(weights, strict=False)

@@ -64,7 +64,8 @@ class RewardBar(ProgressBar):
             self._bar.stop()
         self._bar = None
 
-    on_exception = on_train_end
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_end()
 
 
 def _rewards(trainer: Trainer, name: str) -> str:

@@ -27,6 +27,9 @@ def test_a_pages_commands_configs_and_links_work(mage, install, page):
         groups = tomllib.loads(blocks(page, "toml")[0])["project"]["entry-points"]
         site = install("".join(f"[{g}]\n{k} = {v}\n" for g in groups for k, v in groups[g].items()))
         (site / "doors.py").write_text(blocks(page, "python")[0])
+    for code in blocks(page, "python"):
+        if named := re.match(r"# (\w+\.py)\n", code):
+            Path(named[1]).write_text(code)
     for command in commands(page, "bash"):
         mage(*command)
     for command in commands(page, "sh"):

@@ -34,6 +34,10 @@ def one_step(mage, shared, *names):
     data["env"] = {"max_turns": 2} if env in ("alfworld", "sokoban", "webshop") else {}
     if env in DATA:
         data["env"]["path"] = str(shared(DATA[env]))
+    if env == "dataset":
+        rows = (json.dumps({"prompt": f"Say {n}.", "answer": str(n)}) for n in range(24))
+        Path("rows.jsonl").write_text("\n".join(rows))
+        data["env"]["path"] = "rows.jsonl"
     if env == "alfworld":  # a game takes seconds to load
         data["env"] |= {"path": str(min(shared(DATA[env]).rglob("game.tw-pddl"))), "workers": 1}
     if tree["data"].get("curriculum", {}).get("name") == "questa":

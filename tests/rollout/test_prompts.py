@@ -102,7 +102,7 @@ def test_a_task_may_open_with_a_chat_and_have_a_format_of_its_own():
     class Quiz(Corridor):
         reply_format = "bare"
 
-        def opening(self, task):
+        def opening_messages(self, task):
             return Message("system", "B"), Message("user", "1?"), Message("assistant", "1")
 
     agent, settings = (

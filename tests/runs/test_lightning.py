@@ -12,7 +12,7 @@ import pytest
 import torch
 import toys
 from helpers import CHOICE
-from lightning.pytorch.callbacks import EMAWeightAveraging, ModelCheckpoint
+from lightning.pytorch.callbacks import EMAWeightAveraging, LambdaCallback, ModelCheckpoint
 from runs import state, weights
 
 import mage_pl as mage
@@ -127,13 +127,12 @@ def test_a_trial_leaves_the_folder_free_and_the_profiler_reports(fit, caplog):
 
 @dataclass
 class Hangs(toys.Doors):
-    """Once `after` episodes have begun, it has the run signalled and never returns."""
+    """Once it `hangs`, it has the run signalled and never returns."""
 
-    after: int = -1
+    hangs: bool = False
 
     def play(self, task, start, luck):
-        self.after -= 1
-        if self.after == -1:
+        if self.hangs:
             os.kill(os.getpid(), signal.SIGTERM)
             time.sleep(600)
         return (yield from super().play(task, start, luck))
@@ -141,8 +140,12 @@ class Hangs(toys.Doors):
 
 def test_sigterm_ends_a_hung_environment_and_saves_the_steps_before(monkeypatch):
     monkeypatch.setattr(signals, "GRACE_SECONDS", 0.05)
+    env = Hangs()
+    arm = LambdaCallback(
+        on_train_batch_start=lambda trainer, *_: setattr(env, "hangs", trainer.global_step == 2)
+    )
     with pytest.raises(SystemExit, match="143"):
-        train(3, env=Hangs(after=2 * 16 + 3))
+        train(3, arm, env=env)
     assert state("run")["step"] == 2
     train(3, env=Hangs(), ckpt_path="last")
     train(3, env=Hangs(), folder="whole")
@@ -163,6 +166,24 @@ def test_a_warm_start_stops_at_once_goes_on_and_can_stand_alone(fit, monkeypatch
     assert "warm start 1/3" not in out and "warm start 3/3" in out and state("run")["step"] == 0
     assert "warm start" not in fit("run", *flags, steps=1).out
     torch.testing.assert_close(state("run"), state("whole"), atol=0, rtol=0)
+
+
+def test_rows_and_rewards_from_python_train_and_other_rows_are_refused():
+    def short(completions, **columns):
+        return [-len(text) for text in completions]
+
+    def fit(count):
+        rows = [{"prompt": f"Say {n}."} for n in range(count)]
+        trainer, _, data = script(
+            1, env=mage.plugin(mage.Environment, "dataset", rows=rows, rewards=[short])
+        )
+        rollout = mage.RolloutSettings(episodes=1, action=mage.ReplySettings(max_tokens=2))
+        model = mage.MageModule(mage.PolicySettings(name="scratch"), rollout)
+        trainer.fit(model, datamodule=data, ckpt_path="last")
+
+    fit(20)
+    with pytest.raises(mage.ConfigError, match="`rows` differs"):
+        fit(21)
 
 
 def raising(error):

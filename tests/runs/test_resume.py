@@ -26,10 +26,12 @@ EVERYTHING = {
     "--data.population.opponents": "[{name: a, player: random}, {name: b, player: random}]",
     "--model.warm_start.steps": 2,
     "--model.optimizer.lr": "[[0, 1e-3], [6, 1e-2]]",
-    "--model.optimizer.minibatch_turns": 300,
+    "--model.optimizer.minibatch_turns": 75,
     "--model.loss.entropy": "[[0, 0.5], [6, 0]]",
     "--model.loss.kl": 0.1,
     "--trainer.val_check_interval": 2,
+    "--data.groups": 4,
+    "--data.group_size": 4,
 }
 
 
@@ -176,7 +178,7 @@ def test_weights_that_do_not_fit_the_model_are_refused(mage, fit):
     assert "does not fit" in mage(*other, status=2).err
 
 
-SABOTAGED = ["--trainer.callbacks+=arenas.Sabotage"]
+SABOTAGED = ["--trainer.callbacks+=arenas.Sabotage", *arenas.SMALL]
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
@@ -217,6 +219,7 @@ def test_twenty_kills_at_random_moments_end_with_an_undisturbed_runs_weights():
         args += [
             "--trainer.max_steps=40",
             "--data.groups=3",
+            "--data.group_size=2",
             "--data.validation.tasks=4",
             "--model.warm_start.steps=2",
         ]
@@ -246,7 +249,7 @@ def test_twenty_kills_at_random_moments_end_with_an_undisturbed_runs_weights():
         if Path("run/last.ckpt").exists():
             assert state("run")["step"] >= step
             step = state("run")["step"]
-        assert len(read_rollouts("run")) in (24 * step, 24 * (step + 1))
+        assert len(read_rollouts("run")) in (6 * step, 6 * (step + 1))
     assert torn and step
     run_to_the_end("run")
     assert_same_run("run", "whole")

@@ -177,7 +177,7 @@ def test_a_prompt_lies_in_one_split_and_given_splits_hold():
 
 
 def test_other_rows_have_another_digest():
-    assert ready().digest() == ready([*ROWS]).digest() != ready(ROWS[1:]).digest()
+    assert ready().rows_digest() == ready([*ROWS]).rows_digest() != ready(ROWS[1:]).rows_digest()
 
 
 def test_a_hint_is_the_start_of_the_solution_before_the_answer():

@@ -109,14 +109,14 @@ class Dataset(Environment):
     def at_step(self, step: int, max_steps: int) -> None:
         self._state = SimpleNamespace(global_step=step, max_steps=max_steps)
 
-    def digest(self) -> str:
+    def rows_digest(self) -> str:
         """Tells rows from Python apart, as a run tells files apart by their content."""
         if self.rows is None:
             return ""
         content = [[(one.prompt, one.columns) for one in split] for split in self._loaded.values()]
         return hashlib.sha256(json.dumps(content, default=lambda _: None).encode()).hexdigest()
 
-    def opening(self, task: Task) -> Sequence[Message]:
+    def opening_messages(self, task: Task) -> Sequence[Message]:
         return self._example(task).messages[:-1]
 
     def rules(self, task: Task) -> str:
