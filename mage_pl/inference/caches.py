@@ -122,7 +122,7 @@ class RowCache:
         lengths = {id(rows): [*map(len, rows.sequences)] for rows in batches}
         queue = deque(sorted(batches, key=lambda rows: -max(lengths[id(rows)])))
         while queue:
-            first, others = queue.popleft(), []
+            first, others = queue.popleft(), list[Rows]()
             held = lengths[id(first)]
             while queue:
                 both = held + lengths[id(queue[0])]

@@ -96,7 +96,7 @@ def merged(adapted: Any) -> Any:
         return adapted.merge_and_unload()
 
 
-def is_plain(layer: nn.Module) -> bool:
+def is_plain(layer: Any) -> bool:
     """Whether it is a linear layer, with at most the adapter `scaling * B @ A`."""
     if type(layer) is lora.Linear:
         odd = layer.lora_variant or any(layer.lora_bias.values())

@@ -53,7 +53,7 @@ class _Probe:
         self._policy, size = policy, len(policy.tokenizer)
         size = min(size, getattr(policy.base.config.get_text_config(), "vocab_size", size))
         stem = [(37 * n + 5) % size for n in range(15)]
-        pad = getattr(policy.base.config.get_text_config(), "pad_token_id", None)
+        pad: Any = getattr(policy.base.config.get_text_config(), "pad_token_id", None)
         stem[1] = pad if pad in range(size) else stem[1]  # some models count it as no position
         texts = stem[:8], stem[:3] + stem[8:11], stem[11:]
         self._texts = sorted(

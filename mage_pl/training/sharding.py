@@ -23,6 +23,7 @@ class ShardedStrategy(ModelParallelStrategy):
     """
 
     lightning_restore_optimizer = True
+    restore_checkpoint_after_setup = False  # so `on_fit_start` finds it restored, as under DDP
 
     def __init__(self, timeout: timedelta = PATIENCE) -> None:
         super().__init__(tensor_parallel_size=1, save_distributed_checkpoint=False, timeout=timeout)
