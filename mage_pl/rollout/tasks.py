@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from mage_pl.core.chance import Chance, derive
+from mage_pl.core.contracts import require_prepared
 from mage_pl.core.environment import Environment, Opponent, Part, Split, Task
 from mage_pl.core.errors import ConfigError
 from mage_pl.core.settings import PanelSettings
@@ -45,6 +46,7 @@ def prepare(env: Environment, opponents: Sequence[Opponent], split: Split) -> No
     """Read what a split needs, so that missing data is found before the model loads."""
     for part in parts(env, opponents):
         part.env.prepare()
+        require_prepared(part.env, split)
         if part.env.size(split) == 0:
             cause = "; a file that is named for tests is never trained on, so add a training file"
             message = f"{type(part.env).__name__} has no tasks in its {split} split"
