@@ -150,7 +150,7 @@ def test_failures_raise_no_mean_and_no_gain(loss, answer, crashes):
 
 
 def test_results_and_rollouts_are_strict_json_and_a_metric_is_the_mean_of_its_known_values():
-    values = iter([0.5, math.nan, math.inf, None, 1.5] * 200)
+    values = iter([0.5, math.nan, math.inf, -math.inf, 1.5] * 200)
     env = Scored(lambda *_: 1, lambda: {"some": next(values), "none": math.nan, "\ud83d": 1})
 
     def answer(ask):
