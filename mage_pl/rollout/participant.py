@@ -8,6 +8,7 @@ from typing import Any
 
 from mage_pl.core.chance import derive
 from mage_pl.core.environment import Observation, Outcome, Player
+from mage_pl.core.errors import RunError
 from mage_pl.core.messages import Action, Message
 from mage_pl.core.plugins import Memory
 from mage_pl.core.settings import ReplySettings, RolloutSettings
@@ -37,7 +38,7 @@ class Refusal(Reply):
     """A server gave no reply, and `text` says why."""
 
 
-class Refused(Exception):
+class Refused(RunError):
     """Ends a meta-episode: what a server withheld is no move of the model's."""
 
 
