@@ -4,6 +4,7 @@ import math
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from mage_pl.core.chance import derive
@@ -88,13 +89,13 @@ class Participant:
         self._memos: tuple[Memo | str, ...] | None = None  # recalled when they are first shown
         write = self._write
         write.known["episode"] = 1 if self.forgets else len(self.meta.episodes) + 1
-        self._frame = prompts.Prompt(
-            rules=write("rules", self._rules),
-            memory=(),
-            present="",
+        self._system = write("system", "")
+        self._frame = partial(
+            prompts.Prompt,
+            write("rules", self._rules),
             heading=write.heading(chat=self.memory.chat),
             preface=write("memory", ""),
-            system=write("system", ""),
+            system=self._system,
             opening=self._opening,
         )
 
@@ -113,7 +114,7 @@ class Participant:
         found, env = self.memory.retrieve(self._earlier, seen.text), self.meta.task.env
         prompt = self._prompt("act", legal, found, turn=len(self.steps) + 1, turns=env.max_turns)
         anchor = seen.text if seen.anchor is None else seen.anchor
-        turn = yield from self._ask(Ask("act", prompt, form, legal), anchor)
+        turn = yield from self._ask(anchor, "act", prompt, form, legal)
         unlisted, text = env.takes_any_reply and self.speaker is None, replies.in_full(turn.reply)
         turn.action = replies.read_action(text, form.format, legal, unlisted=unlisted)
         self.steps.append(Step(seen.text, turn.action))
@@ -156,8 +157,7 @@ class Participant:
             form = self.settings.reflection
             legal = tuple(self.meta.task.env.notes) if form.format == "choice" else ()
             prompt = self._prompt("reflect", legal, **self._write.outcome(self.meta.episodes[-1]))
-            ask = Ask("reflect", prompt, form, legal, seen=self._outcome)
-            turn = yield from self._ask(ask, "reflect")
+            turn = yield from self._ask("reflect", "reflect", prompt, form, legal, self._outcome)
             reflection = replies.read_reflection(replies.in_full(turn.reply), form.format)
             self.meta.episodes[-1].reflection = reflection or ""
             if reflection is None:
@@ -169,8 +169,8 @@ class Participant:
         with closing(digest), suppress(StopIteration):
             question = next(digest)
             while True:
-                prompt = prompts.Prompt("", (), question, system=self._frame.system)
-                turn = yield from self._ask(Ask("reflect", prompt, form), "digest")
+                prompt = prompts.Prompt("", (), question, system=self._system)
+                turn = yield from self._ask("digest", "reflect", prompt, form)
                 answer = replies.read_reflection(replies.in_full(turn.reply), "bare")
                 question = digest.send(answer or "")
 
@@ -183,18 +183,25 @@ class Participant:
         listed = legal if self.settings.list_actions else ()
         question = self._write.question(kind, self._forms[kind].format, listed, **values)
         present = "\n".join(filter(None, [*self._lines[self._told :], question]))
-        return replace(self._frame, memory=memos, present=present, dialogue=self._dialogue)
+        return self._frame(memos, present, self._dialogue)
 
     def _written(self, memos: Sequence[Memo], hook: str) -> tuple[Memo | str, ...]:
         checked = contracts.memos(memos, self.memory, hook, len(self._earlier))
         return self._write.memos(checked, self._earlier)
 
-    def _ask(self, ask: Ask, anchor: str) -> Generator[Ask, Reply, Turn]:
-        kind, form = ask.kind, ask.form
+    def _ask(
+        self,
+        anchor: str,
+        kind: Kind,
+        prompt: prompts.Prompt,
+        form: ReplySettings,
+        legal: tuple[str, ...] = (),
+        seen: Outcome | None = None,
+    ) -> Generator[Ask, Reply, Turn]:
         # Counted within the kind, so that a control, with no reflections, draws alike.
         seed = derive(self.meta.task.seed, self.member, kind, self._asked[kind])
         self._asked[kind] += 1
-        reply = yield replace(ask, seed=seed, speaker=self.speaker)
+        reply = yield Ask(kind, prompt, form, legal, seed, seen, self.speaker)
         if isinstance(reply, Refusal):
             raise Refused(reply.text)
         turn = Turn(len(self.meta.episodes), kind, anchor, reply)

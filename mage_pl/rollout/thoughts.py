@@ -26,6 +26,8 @@ _CLOSERS = {"<|channel>thought": "<channel|>", "<|START_THINKING|>": "<|END_THIN
 def said(reply: str) -> str:
     """What follows the last thought, or else what came before it."""
     first, *rest = MARKER.split(reply)
+    if not rest:
+        return first if first.strip() else ""
     parts, thinking = [first], False
     for closes, text in zip(rest[::3], rest[2::3], strict=True):
         if closes and not thinking:  # the chat template opened it
