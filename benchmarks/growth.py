@@ -12,8 +12,8 @@ _SIZES = {
     "10 x prompt": ["--data.env.repeats=16"],
     "10 x episodes": ["--model.rollout.episodes=30"],
 }
-_LONG_RUN = (20, 200)
-_SNAPSHOTS = (6, 60)
+_LONG_RUN = (10, 100)
+_SNAPSHOTS = (6, 36)
 
 
 def steps() -> None:
