@@ -12,7 +12,7 @@ from mage_pl import Environment, Observation, Outcome, Reply, ReplySettings, Rol
 from mage_pl.config.schema import plugin
 from mage_pl.files.printing import printable
 from mage_pl.rollout import replies
-from mage_plugins.envs.maths import answers
+from mage_plugins.envs.maths import finding
 from mage_plugins.envs.shared import grids
 
 LEGAL = ("check", "bet", "(1, 2)", "click[buy now]", "-1", "1", "Bb5", "bb5")
@@ -154,7 +154,7 @@ def test_any_reply_is_read_or_invalid(reply):
         assert replies.read_action(reply, form, LEGAL) in (*LEGAL, None)
         assert replies.read_action(reply, form, ()) != ""
     assert (replies.read_reflection(reply, "tagged") or "") in reply
-    assert (answers.final_answer(reply) or "") in reply
+    assert all(answer in reply for reading in finding.readings(reply) for answer in reading)
     assert set(grids.read_moves(reply, 3)) <= set(grids.MOVES)
 
 

@@ -211,7 +211,11 @@ def test_a_signal_ends_a_test_that_waits_for_a_stalled_server(number):
             f"--model.sampler={{name: openai, model: some, url: '{url}'}}",
         ]
         with started("-m", "mage_pl", "test", *flags) as process:
-            assert asked.wait(PATIENCE)
+            for _ in range(PATIENCE * 5):
+                assert process.poll() is None, process.stdout.read()
+                if asked.wait(0.2):
+                    break
+            assert asked.is_set()
             process.send_signal(number)
             assert process.wait(PATIENCE) != 0
         release.set()
