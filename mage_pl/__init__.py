@@ -56,6 +56,7 @@ from mage_pl.rollout.model_opponents import Snapshot as Snapshot
 if typing.TYPE_CHECKING:
     from mage_pl.config.schema import plugin as plugin
     from mage_pl.config.sections import NamedPanel as NamedPanel
+    from mage_pl.inference.deployed import Agent as Agent
     from mage_pl.runs.run_folder import RunFolder as RunFolder
     from mage_pl.training.data import MageData as MageData
     from mage_pl.training.module import MageModule as MageModule
@@ -64,6 +65,7 @@ if typing.TYPE_CHECKING:
 _LAZY = {
     "plugin": "mage_pl.config.schema",
     "NamedPanel": "mage_pl.config.sections",
+    "Agent": "mage_pl.inference.deployed",
     "MageData": "mage_pl.training.data",
     "MageModule": "mage_pl.training.module",
     "RunFolder": "mage_pl.runs.run_folder",

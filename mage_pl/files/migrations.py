@@ -9,9 +9,15 @@ from typing import Any, Literal
 from mage_pl.core.errors import ConfigError
 from mage_pl.core.plugins import snake_case
 
-Format = Literal["config", "checkpoint", "rollouts", "results"]
+Format = Literal["config", "checkpoint", "rollouts", "results", "agent"]
 Record = dict[str, Any]
-VERSIONS: dict[Format, int] = {"config": 1, "checkpoint": 2, "rollouts": 1, "results": 1}
+VERSIONS: dict[Format, int] = {
+    "config": 1,
+    "checkpoint": 2,
+    "rollouts": 1,
+    "results": 1,
+    "agent": 1,
+}
 
 CLASS_PATHS = {
     "mage_pl.training.checkpoint.AtomicCheckpointIO": (

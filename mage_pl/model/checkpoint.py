@@ -41,6 +41,7 @@ def read(path: Path) -> dict[str, Any]:
         ) from error
     ours = section(checkpoint, str(path))
     was, now = ours.get("folder"), path.absolute().parent  # it may have moved, with its project
+    ours["folder"] = was and str(now)
     ours["config"] = ours.get("config") and paths.moved(ours["config"], was, now)
     ours["policy"] = paths.moved({"model": {"policy": ours["policy"]}}, was, now)["model"]["policy"]
     return {**checkpoint, SECTION: ours}

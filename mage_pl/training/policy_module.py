@@ -17,6 +17,7 @@ from mage_pl.core.settings import (
 )
 from mage_pl.model import checkpoint, hardware, loading, shards
 from mage_pl.model.policy import Policy
+from mage_pl.rollout.briefing import Briefing
 from mage_pl.training import origins, warm_start
 from mage_pl.training.data import MageData, global_seed
 from mage_pl.training.parallel import TrainerRanks
@@ -91,6 +92,8 @@ class PolicyModule(LightningModule):
             if not (saved and saved["global_step"]):  # else it is long past
                 warm_start.check(config, envs, source.tokenizer)
             self._origins = {"base": source.fingerprint(), "data": origins.of_data(data)}
+            with answering_for("the environment"):
+                self._origins["briefing"] = schema.to_plain(Briefing.of(data))
 
     def load_policy(self, precision: str, *, training: bool = False) -> None:
         """Weights that were loaded at another precision, or not to train, are carried over."""

@@ -46,7 +46,8 @@ def test_a_pages_commands_configs_and_links_work(mage, install, page):
 
 def test_the_python_example():
     names = {}
-    exec(blocks(ROOT / "docs/guides/python.md", "python")[0], names)
+    exec("".join(blocks(ROOT / "docs/guides/python.md", "python")), names)
+    assert names["move"] in ("check", "bet") and names["agent"].notes == [names["note"]]
     assert names["model"].results["in_domain"]["meta_episodes"] == 32
     assert Path("run/last.ckpt").exists()
 
