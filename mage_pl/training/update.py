@@ -89,7 +89,7 @@ class Updater:
         for number, (batch, weight) in enumerate(batches, 1):
             with self.ranks.syncing(last=number == len(batches)):
                 terms = loss(batch)
-                # TrainerRanks' gradients are averaged, and their sum is wanted.
+                # Ranks' gradients are averaged, and their sum is wanted.
                 self.backward(terms["loss"] * (weight * self.ranks.count / tokens))
             sums.update({name: weight * term.item() / tokens for name, term in terms.items()})
             sums.update({"computed_tokens": weight * batch.size(self.policy.uses_tree)})

@@ -58,7 +58,8 @@ def test_each_present_version_has_a_sample():
         }
         for folder in SAMPLES
     ]
-    assert migrations.VERSIONS in versions
+    card = json.loads((FORMATS / "v2/mage_agent.json").read_text())
+    assert migrations.VERSIONS in [each | {"agent": card["version"]} for each in versions]
 
 
 @every_sample
