@@ -22,6 +22,8 @@ from mage_pl.core.errors import ConfigError as ConfigError
 from mage_pl.core.errors import RunError as RunError
 from mage_pl.core.errors import require_positive as require_positive
 from mage_pl.core.errors import require_range as require_range
+from mage_pl.core.loss import Loss as Loss
+from mage_pl.core.loss import LossInputs as LossInputs
 from mage_pl.core.messages import Action as Action
 from mage_pl.core.messages import Completion as Completion
 from mage_pl.core.messages import Message as Message

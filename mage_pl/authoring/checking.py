@@ -10,12 +10,14 @@ from typing import Any, ClassVar, Literal, get_origin, get_type_hints
 from mage_pl.authoring.bench import set_up
 from mage_pl.authoring.environment_checks import EnvironmentChecks, PlayerChecks
 from mage_pl.authoring.faults import Check, Fault, Skip, require
+from mage_pl.authoring.loss_checks import LossChecks
 from mage_pl.authoring.model_checks import MemoryChecks, ObjectiveChecks, SamplerChecks
 from mage_pl.authoring.training_checks import TrainingChecks
 from mage_pl.config import layers, registry
 from mage_pl.core.contracts import require_hooks
 from mage_pl.core.environment import Environment, Player
 from mage_pl.core.errors import ConfigError, RunError, cause
+from mage_pl.core.loss import Loss
 from mage_pl.core.plugins import KINDS, Memory, Objective, Sampler
 from mage_pl.files import printing
 
@@ -24,6 +26,7 @@ _CHECKS: dict[type, Any] = {
     Player: PlayerChecks,
     Memory: MemoryChecks,
     Objective: ObjectiveChecks,
+    Loss: LossChecks,
     Sampler: SamplerChecks,
 }
 _DEFINITION = "is a dataclass whose fields are its config"

@@ -9,10 +9,11 @@ from mage_pl.config.interpolation import literal
 from mage_pl.config.trees import Key, Tree, dotted, leaves, rewritten
 from mage_pl.core.errors import ConfigError
 from mage_pl.core.plugins import KINDS, Sampler
+from mage_pl.files.documents import outwards
 
 WITHHELD = "<withheld from the checkpoint>"
 Secrets = Mapping[Key, tuple[str, Any]]  # for each key, its interpolation and what that gave
-_IN_PLUGINS = (*(kind.key for kind in KINDS.values() if kind.key), "data.panels")
+_IN_PLUGINS = {*(kind.key for kind in KINDS.values() if kind.key), "data.panels"}
 _TRAINER_KEYS = ("max_steps", "val_check_interval", "precision")
 
 
@@ -71,7 +72,7 @@ def _found(tree: Tree, secrets: Secrets) -> dict[Key, str]:
             if isinstance(value, str) and value in texts:
                 found[key] = texts[value]
         elif key in secrets and (key[:2] != ("model", "policy") or "chat_options" in key):
-            in_plugin = any(key[:2] == tuple(place.split(".")) for place in _IN_PLUGINS)
+            in_plugin = not _IN_PLUGINS.isdisjoint(outwards(dotted(key)))
             if in_plugin or any(isinstance(item, str) for _, item in leaves(value)):
                 found[key] = secrets[key][0]
         return value

@@ -3,6 +3,8 @@
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, cast
 
@@ -10,6 +12,7 @@ from mage_pl.config import interpolation, layers, paths, schema, secrecy
 from mage_pl.config.trees import Tree
 from mage_pl.core.environment import Environment, Opponent, Split
 from mage_pl.core.errors import ConfigError, SettingError, require_positive, require_range
+from mage_pl.core.loss import Loss
 from mage_pl.core.plugins import Curriculum, Memory, Normalizer, Objective, Population, Sampler
 from mage_pl.core.settings import (
     MAX_META_EPISODES,
@@ -130,6 +133,8 @@ class ModelConfig:
 
     def __post_init__(self) -> None:
         schema.build_named_plugins(self)
+        if isinstance(name := self.loss.policy, str):
+            self.loss = replace(self.loss, policy=schema.plugin(Loss, name))
 
 
 @dataclass(eq=False)
@@ -187,8 +192,8 @@ class Config:
         secrecy.require_whole(tree)
         schema.require_known(tree, [*defaults(), "extends", "plugins"], "")
         for key, instance in (instances or {}).items():
-            section, name = key.split(".")
-            tree[section][name] = instance
+            *sections, name = key.split(".")
+            reduce(getitem, sections, tree)[name] = instance
         if isinstance(tree["data"], dict) and tree["data"].get("env") is None:
             raise ConfigError("no environment is set: pass --config, such as --config kuhn_tiny")
         config: Config

@@ -16,6 +16,7 @@ from mage_pl.core.environment import (
     Split,
     Task,
 )
+from mage_pl.core.loss import Loss
 from mage_pl.core.messages import Completion, Request
 from mage_pl.core.settings import PolicySettings, RolloutSettings
 from mage_pl.core.trajectory import Episode, Group, Memo, MetaEpisode
@@ -225,6 +226,7 @@ KINDS: dict[type, PluginKind] = {
     Curriculum: PluginKind("curricula", "data.curriculum"),
     Objective: PluginKind("objectives", "model.objective"),
     Memory: PluginKind("memories", "model.memory"),
+    Loss: PluginKind("losses", "model.loss.policy"),
     Sampler: PluginKind("samplers", "model.sampler"),
 }
 

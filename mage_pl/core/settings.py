@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from mage_pl.core.errors import ConfigError, require_positive, require_range
+from mage_pl.core.loss import Loss
 from mage_pl.core.prompt_settings import PromptSettings
 
 # A constant, or [step, value] points joined by straight lines.
@@ -171,11 +172,12 @@ class RolloutSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class LossSettings:
-    """The loss, a mean over sampled tokens.
+    """The loss.
 
     Args:
+        policy: The plugin that gives each sampled token its loss.
         clip: PPO's bound on how far the probability ratio counts.
-        dual_clip: The largest ratio that counts for a negative advantage; null for no bound.
+        dual_clip: The largest ratio that counts for a negative advantage in `ppo`; null for no bound.
         entropy: The weight of the entropy bonus.
         uniform_kl: The weight of KL(uniform || policy) over the legal tokens of a constrained
             reply. Unlike entropy, it still pulls once a choice is nearly certain.
@@ -183,8 +185,11 @@ class LossSettings:
         kl: The weight of the k3 estimate of KL to the untrained model.
         importance_cap: The most that a token counts for being likelier to the trainer than it
             was to the sampler.
+        mismatch: Whether that ratio is a token's or its whole reply's, and whether one above the
+            cap is cut down to it or counts for nothing.
     """
 
+    policy: Loss = cast(Any, "ppo")
     clip: float = 0.2
     dual_clip: float | None = 3.0
     entropy: Schedule = 0.001
@@ -192,6 +197,9 @@ class LossSettings:
     explore: Literal["all", "actions"] = "all"
     kl: Schedule = 0.0
     importance_cap: float = 2.0
+    mismatch: Literal["token_truncate", "token_mask", "sequence_truncate", "sequence_mask"] = (
+        "token_truncate"
+    )
 
     def __post_init__(self) -> None:
         require_range(self, "clip")

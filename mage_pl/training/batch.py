@@ -33,6 +33,8 @@ class Scored:
     sampled_logprob: Tensor
     advantage: Tensor
     is_action: Tensor
+    reply: Tensor  # its number in the micro-batch
+    length: Tensor  # the trained tokens of that reply
 
 
 @dataclass
@@ -41,7 +43,7 @@ class _Targets:
 
     sites: dict[tuple[int, Tokens], int] = field(default_factory=dict)  # by node and allowed tokens
     rows: list[tuple[int, int]] = field(default_factory=list)  # the site, and the column in it
-    stored: list[tuple[float, float, float]] = field(default_factory=list)
+    stored: list[tuple[float, ...]] = field(default_factory=list)
 
 
 class MicroBatch:
@@ -51,6 +53,7 @@ class MicroBatch:
         self.tree = TokenTree()
         self.rows: list[Tokens] = []
         self._paths: list[Path] = []
+        self._replies = 0
         self._free, self._constrained = _Targets(), _Targets()
         self._row_of: dict[int, int] = {}  # for each node whose logits are used
 
@@ -64,14 +67,15 @@ class MicroBatch:
     def add(self, row: Tokens, turns: Sequence[tuple[Turn, Decisions]]) -> None:
         path = self.tree.add(row)
         for turn, decisions in turns:
-            reply = turn.reply
+            reply, self._replies = turn.reply, self._replies + 1
+            of_turn = turn.advantage, turn.kind == "act", self._replies - 1, len(_decisions(reply))
             for index, allowed in decisions:
                 node, token = path[len(reply.prompt_ids) + index - 1], reply.ids[index]
                 self._row_of.setdefault(node, len(self.rows))
                 targets = self._constrained if allowed else self._free
                 site = targets.sites.setdefault((node, allowed), len(targets.sites))
                 targets.rows.append((site, allowed.index(token) if allowed else token))
-                targets.stored.append((reply.logprobs[index], turn.advantage, turn.kind == "act"))
+                targets.stored.append((reply.logprobs[index], *of_turn))
         self.rows.append(row)
         self._paths.append(path)
 

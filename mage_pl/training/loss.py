@@ -1,8 +1,11 @@
 """The losses, as sums over tokens. The update divides by the number of tokens on all ranks."""
 
-import torch
+from dataclasses import replace
+
 from torch import Tensor
 
+from mage_pl.core.errors import answering_for
+from mage_pl.core.loss import LossInputs
 from mage_pl.core.settings import LossSettings, value_at
 from mage_pl.training.batch import Scored
 
@@ -11,23 +14,32 @@ _MAX_LOG_RATIO = 20.0  # keeps exp() finite
 
 
 def policy_loss(
-    tokens: Scored, old: Tensor, reference: Tensor | None, settings: LossSettings, step: int
+    tokens: Scored,
+    old: Tensor,
+    reference: Tensor | None,
+    settings: LossSettings,
+    step: int,
+    weights: Tensor | float = 1.0,
 ) -> Terms:
-    """PPO with dual clipping, the terms that keep the policy exploring, and KL to the reference.
+    """The plugin's terms, those that keep the policy exploring, and KL to the reference.
 
     `old` holds the trainer's log-probabilities under the weights that played. A sampler's may
-    differ from them, which a truncated importance ratio makes up for.
+    differ from them, which an importance ratio makes up for. `weights` give the reduction.
     """
-    gap = _bounded(old - tokens.sampled_logprob)
-    importance = gap.exp().clamp(max=settings.importance_cap)
-    advantage, ratio = importance * tokens.advantage, _bounded(tokens.logprob - old).exp()
-    unclipped = -advantage * ratio
-    loss = torch.maximum(unclipped, -advantage * ratio.clamp(1 - settings.clip, 1 + settings.clip))
-    if settings.dual_clip is not None:
-        loss = torch.where(advantage < 0, loss.minimum(-advantage * settings.dual_clip), loss)
+    gap, log_ratio = _bounded(old - tokens.sampled_logprob), _bounded(tokens.logprob - old)
+    clips = settings.clip, settings.dual_clip
+    inputs = LossInputs(tokens.logprob, log_ratio, tokens.advantage, tokens.reply.long(), *clips)
+    (level, _, rule), cap = settings.mismatch.partition("_"), settings.importance_cap
+    ratio = (gap if level == "token" else _bounded(inputs.reply_sum(gap))).exp()
+    importance = ratio.clamp(max=cap) if rule == "truncate" else ratio * (ratio <= cap)
+    with answering_for("the loss"):
+        corrected = replace(inputs, advantage=importance * tokens.advantage)
+        loss, clipped = settings.policy.terms(corrected)
+        if not (loss.shape == clipped.shape == gap.shape and loss.requires_grad):
+            raise TypeError("`terms` must give a loss for each token, with a gradient")
     terms = {
         "entropy": tokens.entropy,
-        "clip_share": (loss != unclipped).float(),
+        "clip_share": clipped.float(),
         "sampler_gap": gap.abs(),
         "importance_ratio": importance,
     }
@@ -42,7 +54,7 @@ def policy_loss(
         log_ratio = _bounded(reference - tokens.logprob)
         terms["kl"] = log_ratio.exp() - log_ratio - 1  # the k3 estimate
         loss = loss + value_at(settings.kl, step) * terms["kl"]
-    return {name: values.sum() for name, values in {"loss": loss, **terms}.items()}
+    return {name: values.sum() for name, values in {"loss": loss * weights, **terms}.items()}
 
 
 def imitation_loss(tokens: Scored) -> Terms:

@@ -55,10 +55,13 @@ def require_data(recorded: dict[str, str], data: DataConfig) -> None:
 
 def of_script(config: ModelConfig) -> Tree:
     """The section `model`. What a script gave a plugin is withheld if it could be a secret."""
-    parts = {name: part for name, part in vars(config).items() if name != "policy"}
-    return {
+    parts = {name: part for name, part in vars(config).items() if name not in ("policy", "loss")}
+    stored = {
         name: _of_plugin(part) if isinstance(part, tuple(KINDS)) else schema.to_plain(part)
         for name, part in parts.items()
+    }
+    return stored | {
+        "loss": schema.to_plain(vars(config.loss) | {"policy": _of_plugin(config.loss.policy)})
     }
 
 

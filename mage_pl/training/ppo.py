@@ -1,6 +1,6 @@
 """A step's updates, over its minibatches."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -15,9 +15,11 @@ from mage_pl.config.sections import ModelConfig
 from mage_pl.core.chance import derive
 from mage_pl.core.settings import value_at
 from mage_pl.core.trajectory import Group, Turn
-from mage_pl.training.batch import MicroBatch
+from mage_pl.training.batch import MicroBatch, Scored, trained_tokens
 from mage_pl.training.loss import Terms, policy_loss
 from mage_pl.training.update import Updater
+
+_Weigh = Callable[[Scored], Tensor | float]
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,14 @@ class PPO(Learner):
         old = [] if self.config.sampler.exact else self._logprobs(minibatches[1:])
         for number, turns in enumerate(minibatches, 1):
             optimizer = self.counted if number == len(minibatches) else self.counted.optimizer
-            loss = partial(self._loss, step=step, first=number == 1, old=old)
+            weigh = self._reduction(turns)
+            loss = partial(self._loss, step=step, first=number == 1, old=old, weigh=weigh)
             logs.append(self.updater.update(turns, loss, optimizer, lr))
         return {name: fmean(log[name] for log in logs) for name in logs[0]}
 
-    def _loss(self, batch: MicroBatch, step: int, first: bool, old: list[Tensor]) -> Terms:
+    def _loss(
+        self, batch: MicroBatch, step: int, first: bool, old: list[Tensor], weigh: _Weigh
+    ) -> Terms:
         policy, reference = self.updater.policy, None
         if value_at(self.config.loss.kl, step):
             with policy.reference():
@@ -55,7 +60,19 @@ class PPO(Learner):
         tokens = batch.score(policy, self.config.rollout.temperature)
         # The first update meets the weights that played, so it needs no pass for old values.
         before = tokens.logprob.detach() if first else old.pop(0) if old else tokens.sampled_logprob
-        return policy_loss(tokens, before, reference, self.config.loss, step)
+        return policy_loss(tokens, before, reference, self.config.loss, step, weigh(tokens))
+
+    def _reduction(self, turns: Sequence[Turn]) -> _Weigh:
+        """What each token must weigh for the update's mean over tokens to be the plugin's."""
+        reduction, rollout = self.config.loss.policy.reduction, self.config.rollout
+        if reduction == "tokens":
+            return lambda tokens: 1.0
+        own = [length for turn in turns if (length := trained_tokens([turn]))]
+        lengths = [length for theirs in self.updater.ranks.gather(own) for length in theirs]
+        mean = fmean(lengths or [1])
+        if reduction == "replies":
+            return lambda tokens: mean / tokens.length
+        return lambda tokens: mean / rollout.action.max_tokens
 
     @torch.no_grad()
     def _logprobs(self, minibatches: Sequence[list[Turn]]) -> list[Tensor]:

@@ -279,8 +279,8 @@ def test_a_non_finite_loss_stops_the_run_and_leaves_the_last_good_checkpoint(
     fit("good")
     loss = ppo.policy_loss
 
-    def poisoned(tokens, old, reference, settings, step):
-        terms = loss(tokens, old, reference, settings, step)
+    def poisoned(tokens, old, reference, settings, step, weights):
+        terms = loss(tokens, old, reference, settings, step, weights)
         return terms | {"loss": terms["loss"] * (math.nan if step == 2 else 1)}
 
     if fault == "loss":

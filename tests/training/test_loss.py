@@ -8,15 +8,20 @@ from mage_pl import LossSettings, Reply, Turn
 from mage_pl.core.settings import value_at
 from mage_pl.training.batch import Scored, pack
 from mage_pl.training.loss import policy_loss
+from mage_plugins.losses import PPO
 
 
 def terms(ratio=1.0, advantage=0.0, action=True, reference=None, step=0, sampled=-3.0, **settings):
     logprob = torch.tensor([math.log(ratio) - 3], requires_grad=True)
-    columns = (0.7, 0.2, sampled, advantage, float(action))
+    columns = (0.7, 0.2, sampled, advantage, float(action), 0, 1)
     tokens = Scored(logprob, *(torch.tensor([value]) for value in columns))
     reference = None if reference is None else torch.tensor([reference])
     result = policy_loss(
-        tokens, torch.tensor([-3.0]), reference, LossSettings(**{"entropy": 0, **settings}), step
+        tokens,
+        torch.tensor([-3.0]),
+        reference,
+        LossSettings(**{"entropy": 0, "policy": PPO(), **settings}),
+        step,
     )
     (slope,) = torch.autograd.grad(result["loss"], logprob)
     return {name: value.item() for name, value in result.items()} | {"slope": slope.item()}

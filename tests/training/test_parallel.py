@@ -43,6 +43,10 @@ CASES = {
     ],
 }
 WIDE = ["--model.policy.scratch.width=256", "--trainer.max_steps=2"]  # it uses the CPU kernels
+BY_REPLY = [
+    *("--model.loss.policy=gspo", "--model.rollout.reflection={format: plain, max_tokens: 3}"),
+    "--trainer.max_steps=1",
+]
 LAYOUTS = [(strategy, ranks) for strategy in ("ddp", "fsdp") for ranks in (2, 3)]
 
 
@@ -96,6 +100,7 @@ def runs(tmp_path_factory):
         tied = [f"--model.policy.name={save_model('gpt2', 'gpt2')}", "--data.groups=2"]
         assert main.main(fit("full", "tied-one", *tied)) == 0
         assert main.main(fit("full", "moved", "--trainer.max_steps=1")) == 0
+        assert main.main(fit("lora", "gspo-one", *BY_REPLY)) == 0
         assert main.main(fit("lora", "wide-rows", *WIDE, "--model.policy.token_tree=false")) == 0
         for ranks, (nodes, devices) in {2: (2, 1), 3: (1, 3)}.items():
             jobs = [
@@ -120,6 +125,7 @@ def runs(tmp_path_factory):
                 jobs += [fit("full", "halves", *layout, f"--trainer.max_steps={n}") for n in (2, 3)]
                 jobs.append(fit("full", "tied", *layout, *tied))
                 jobs.append(fit("lora", "wide", *layout, *WIDE))
+                jobs.append(fit("lora", "gspo", *layout, *BY_REPLY))
                 jobs.append(fit("lora", "mixed", *layout, "--trainer.precision=bf16-mixed"))
                 jobs.append(
                     fit(
@@ -154,8 +160,10 @@ def test_ranks_play_and_learn_as_one_does(runs, case, strategy, ranks):
     assert beliefs == [beliefs[-1]] * (ranks + 1)
 
 
-@pytest.mark.parametrize(("sharded", "one"), [("tied", "tied-one"), ("wide", "wide-rows")])
-def test_tied_embeddings_and_the_cpu_kernels_shard_too(runs, sharded, one):
+@pytest.mark.parametrize(
+    ("sharded", "one"), [("tied", "tied-one"), ("wide", "wide-rows"), ("gspo", "gspo-one")]
+)
+def test_tied_embeddings_the_cpu_kernels_and_a_loss_by_reply_shard_too(runs, sharded, one):
     assert read_rollouts(runs / sharded) == read_rollouts(runs / one)
     torch.testing.assert_close(weights(runs / sharded), weights(runs / one), atol=1e-4, rtol=0)
 
