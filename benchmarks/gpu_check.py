@@ -44,6 +44,7 @@ from mage_pl.rollout.ranks import Ranks
 from mage_pl.training.batch import MicroBatch
 from mage_pl.training.loss import Terms, policy_loss
 from mage_pl.training.update import Updater
+from mage_plugins.losses import PPO
 
 SMALL = {
     "hidden_size": 128,
@@ -151,7 +152,8 @@ def loss(policy: Policy, batch: MicroBatch) -> Terms:
     with policy.reference():
         reference = batch.score(policy, 1).logprob
     tokens = batch.score(policy, 1)
-    return policy_loss(tokens, tokens.logprob.detach(), reference, LossSettings(kl=0.1), 0)
+    settings = LossSettings(policy=PPO(), kl=0.1)
+    return policy_loss(tokens, tokens.logprob.detach(), reference, settings, 0)
 
 
 def gradient(policy: Policy, turns: list[Turn]) -> tuple[float, Tensor]:

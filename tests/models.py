@@ -20,6 +20,7 @@ from mage_pl.model import loading, scratch
 from mage_pl.model.policy import Policy
 from mage_pl.training.loss import policy_loss
 from mage_pl.training.update import Updater
+from mage_plugins.losses import PPO
 
 _SHAPE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 _LLAMA = _SHAPE | {"intermediate_size": 48, "num_key_value_heads": 2, "head_dim": 8}
@@ -124,7 +125,7 @@ def updater(policy, **settings):
 
 def gradient(policy, turns, budget=1024):
     """The gradient of a loss with every term on, as one vector."""
-    settings = LossSettings(entropy=0.1, uniform_kl=0.1, kl=0.1)
+    settings = LossSettings(policy=PPO(), entropy=0.1, uniform_kl=0.1, kl=0.1)
 
     def loss(batch):
         with policy.reference():

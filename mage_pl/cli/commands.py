@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from lightning import Trainer
@@ -51,10 +52,13 @@ class Job:
             self._prepare("fit", None)
             trainer.fit(self.model, datamodule=self.data)
             return
-        self.data.prepare_for("fit")  # a mistake should leave no folder behind
+        find_start = partial(
+            resume.starting_point, folder, self.checkpoint, self.config, self.complete
+        )
+        start = find_start()  # before the lock, so that a mistake leaves no folder behind
+        self._prepare("fit", start, same_data=bool(start and start.parent == folder))
         with resume.locked(folder) if trainer.is_global_zero else nullcontext():
-            start = resume.starting_point(folder, self.checkpoint, self.config, self.complete)
-            self._prepare("fit", start, same_data=bool(start and start.parent == folder))
+            start = find_start()  # another `fit` may have ended meanwhile
             self._say(f"Run folder: {folder}" + (f"\nResuming from {start}" if start else ""))
             try:
                 with _explained(trainer):

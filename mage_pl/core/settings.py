@@ -177,7 +177,8 @@ class LossSettings:
     Args:
         policy: The plugin that gives each sampled token its loss.
         clip: PPO's bound on how far the probability ratio counts.
-        dual_clip: The largest ratio that counts for a negative advantage in `ppo`; null for no bound.
+        dual_clip: The largest ratio that counts for a negative advantage in `ppo`; null for
+            no bound.
         entropy: The weight of the entropy bonus.
         uniform_kl: The weight of KL(uniform || policy) over the legal tokens of a constrained
             reply. Unlike entropy, it still pulls once a choice is nearly certain.
