@@ -62,7 +62,7 @@ class OneOf(Ranks):
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
     """A model, and log-probabilities of the past that are far enough from its own to be clipped."""
-    folder = save_model(tmp_path_factory.mktemp("model"))
+    folder = save_model(tmp_path_factory.mktemp("model"), attention_dropout=0.0)
     policy, draws = load_policy(folder), torch.Generator().manual_seed(0)
     ids = torch.tensor([[*reply, *[0] * (LIMIT - len(reply))] for reply in REPLIES])
     mask = torch.tensor([[n < len(reply) for n in range(LIMIT)] for reply in REPLIES]).long()
@@ -95,7 +95,7 @@ def theirs(world, inputs, **settings):
     rows = Dataset.from_list([{"prompt": "?"}])
     trainer = GRPOTrainer(world.folder, lambda **_: [], config, train_dataset=rows)
     trainer.current_gradient_accumulation_steps = 1
-    trainer.use_vllm = "importance_sampling_ratio" in inputs
+    trainer.use_vllm = "sampling_per_token_logps" in inputs
     trainer.model.train()
     trainer.compute_loss(trainer.model, inputs).backward()
     return torch.cat([weight.grad.flatten() for weight in trainer.model.parameters()])
@@ -136,10 +136,14 @@ def test_a_samplers_mismatch_weighs_each_token(world, level, rule):
     gap = (world.now - world.old) * world.mask
     ratio = (gap if level == "token" else gap.sum(1, keepdim=True)).exp()
     assert (ratio > 2).any() and (ratio < 2).any()
-    weights = ratio.clamp(max=2) if rule == "truncate" else ratio.masked_fill(ratio > 2, 0)
-    inputs = world.inputs | {"old_per_token_logps": world.now, "importance_sampling_ratio": weights}
+    inputs = world.inputs | {
+        "old_per_token_logps": world.now,
+        "sampling_per_token_logps": world.old,
+    }
+    mode = {"vllm_importance_sampling_mode": f"{level}_{rule}"}
+    expected = theirs(world, inputs, **TRL["dapo"], **mode, vllm_importance_sampling_clip_max=2.0)
     gradient = ours(world, world.old, 1, first=True, policy="dapo", mismatch=f"{level}_{rule}")
-    torch.testing.assert_close(gradient, theirs(world, inputs, **TRL["dapo"]), atol=1e-5, rtol=1e-3)
+    torch.testing.assert_close(gradient, expected, atol=1e-5, rtol=1e-3)
 
 
 @pytest.mark.parametrize(
