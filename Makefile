@@ -16,7 +16,8 @@ quickstart: .venv/.installed
 	$(BIN)/mage test --ckpt_path "$(RUN)/last.ckpt"
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
+	  --no-loadscope-reorder
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

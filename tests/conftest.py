@@ -16,6 +16,15 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 
 
+_SLOWEST_FIRST = "parallel", "shipped", "resume", "benchmark", "alfworld", "vllm", "structure"
+
+
+def pytest_collection_modifyitems(items):
+    """Workers take whole files in this order, and so end at about the same time."""
+    rank = {f"test_{name}": number for number, name in enumerate(_SLOWEST_FIRST)}
+    items.sort(key=lambda item: rank.get(item.path.stem, len(rank)))
+
+
 @dataclass
 class Result:
     status: int
@@ -30,7 +39,9 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.setattr("secrets.randbits", lambda bits: 1)  # the deal of `mage play`
     before = dict(os.environ)
     os.environ["MAGE_CACHE"] = str(tmp_path / "cache")
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     yield
+    signal.signal(signal.SIGTERM, on_sigterm)
     os.environ.clear()
     os.environ.update(before)
 

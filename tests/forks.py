@@ -7,18 +7,18 @@ import signal
 import subprocess
 import sys
 import threading
+from multiprocessing import forkserver
 from multiprocessing.reduction import DupFd
+from unittest.mock import patch
 
-FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(
-    [
-        "mage_pl.cli.lightning_cli",
-        "mage_pl.cli.main",
-        "tensorboard.compat.proto.event_pb2",
-        "torch.utils.tensorboard",
-        "transformers.models.llama.modeling_llama",
-    ]
-)
+
+def forks():
+    """The `multiprocessing` context. Its server is started on first use."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["preload"])
+    with patch.dict(os.environ, PYTHONPATH=os.path.dirname(__file__)):
+        forkserver.ensure_running()
+    return context
 
 
 class Forked:
@@ -27,7 +27,7 @@ class Forked:
     def __init__(self, args, env):
         reading, writing = os.pipe()
         given = args, env, os.getcwd(), _Descriptor(writing)
-        self._process = FORKS.Process(target=_become, args=given)
+        self._process = forks().Process(target=_become, args=given)
         self._process.start()
         os.close(writing)
         self.args, self.pid, self.stdout = args, self._process.pid, os.fdopen(reading)

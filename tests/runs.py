@@ -1,8 +1,10 @@
 """Reads a run's folder, and starts runs in processes of their own."""
 
+import json
 import os
 import socket
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -75,3 +77,19 @@ def read_until(process, text):
         line = process.stdout.readline()
         assert line, f"it ended before printing {text!r}:\n{seen}"
         seen += line
+
+
+def launch(jobs, nodes, devices):
+    """Runs the jobs with the variables that torchrun sets, and every node on this machine."""
+    Path("jobs.json").write_text(json.dumps(jobs))
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "TORCHELASTIC_RUN_ID": "none"}
+    shared |= {"WORLD_SIZE": nodes * devices, "LOCAL_WORLD_SIZE": devices}
+    with ExitStack() as stack:
+        ranks = []
+        for rank in range(nodes * devices):
+            own = {"RANK": rank, "LOCAL_RANK": rank % devices, "GROUP_RANK": rank // devices}
+            variables = {name: str(value) for name, value in (shared | own).items()}
+            script = ROOT / "tests/ranks.py", "jobs.json"
+            ranks.append(stack.enter_context(started(*script, **variables)))
+        with ThreadPoolExecutor(len(ranks)) as threads:
+            list(threads.map(finish, ranks))

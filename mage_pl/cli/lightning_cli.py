@@ -31,6 +31,7 @@ from mage_pl.training.module import MageModule
 from mage_pl.training.progress import RewardBar
 from mage_pl.training.sharding import PATIENCE, ShardedStrategy
 
+_parsers: dict[tuple[str, bool], tuple[Any, Any, Any]] = {}
 _EPILOG = (
     "--config also takes the name of a shipped config: {}. A plugin is chosen by its name, as in "
     "--model.normalizer grpo, and its fields are set below it, as in --data.env.seats [0]; "
@@ -73,6 +74,13 @@ class MageCLI(LightningCLI):
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
         )
+
+    def setup_parser(self, *args: Any) -> None:  # type: ignore[override]
+        """Once in a process: a sweep or a script may run many commands."""
+        if (key := (self._command, self._helping)) not in _parsers:
+            super().setup_parser(*args)
+            _parsers[key] = self.parser, self._subcommand_parsers, self._subcommand_method_arguments
+        self.parser, self._subcommand_parsers, self._subcommand_method_arguments = _parsers[key]
 
     def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
         return {

@@ -109,7 +109,7 @@ def load(
         tree = paths.moved(tree, tree.get("trainer", {}).get("default_root_dir"), path.parent)
         tree = stack([tree, {"trainer": {"default_root_dir": literal(str(path.parent))}}])
     elif not is_of_a_run:
-        tree = paths.anchored(tree, path.parent)
+        tree = paths.anchored(tree, path.parent, literal)
     layers: list[Tree] = []
     with documents.locating([document.places]):
         if plugins := _take_plugin_files(tree, path.parent):

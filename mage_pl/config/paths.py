@@ -17,9 +17,10 @@ def names_a_path(key: Key) -> bool:
     return key[:1] in (("data",), ("model",)) and key[-1] in _FIELDS
 
 
-def anchored(tree: Tree, folder: Path) -> Tree:
+def anchored(tree: Tree, folder: Path, escape: Callable[[str], str] = str) -> Tree:
     """With each path that exists as seen from `folder` given in full."""
-    return _replaced(tree, lambda path: os.path.join(folder.absolute(), os.path.expanduser(path)))
+    home = folder.absolute()
+    return _replaced(tree, lambda path: os.path.join(home, os.path.expanduser(path)), escape)
 
 
 def moved(tree: Tree, old: str | None, new: Path) -> Tree:
@@ -31,12 +32,14 @@ def moved(tree: Tree, old: str | None, new: Path) -> Tree:
     )
 
 
-def _replaced(tree: Tree, candidate: Callable[[str], str | bool]) -> Tree:
+def _replaced(
+    tree: Tree, candidate: Callable[[str], str | bool], escape: Callable[[str], str] = str
+) -> Tree:
     def change(key: Key, value: Any) -> Any:
         if not (isinstance(value, str) and value not in _NO_PATHS and names_a_path(key)):
             return value
         path = candidate(value)
         exists = os.path.isdir if key[-1] == "name" else os.path.exists
-        return os.path.abspath(path) if isinstance(path, str) and exists(path) else value
+        return escape(os.path.abspath(path)) if isinstance(path, str) and exists(path) else value
 
     return dict(rewritten(tree, change))

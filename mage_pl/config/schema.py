@@ -7,6 +7,7 @@ import re
 import types
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from mage_pl.config import registry
@@ -16,6 +17,7 @@ from mage_pl.core.plugins import KINDS
 from mage_pl.files.documents import join
 
 _NUMBER = re.compile(r"[-+]?[0-9]{1,30}(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_hints = cache(get_type_hints)
 _WORDS = {
     int: "a whole number",
     float: "a number",
@@ -62,9 +64,9 @@ def read(hint: Any, value: Any, key: str) -> tuple[Any, Any]:
             # A later layer removes an entry by setting it to null.
             named = {n: read(item, v, f"{key}.{n}") for n, v in value.items() if v is not None}
             return {n: pair[0] for n, pair in named.items()}, {n: p[1] for n, p in named.items()}
-    from pydantic import TypeAdapter, ValidationError  # slow; `mage plugins` does without it
+    from pydantic import ValidationError  # slow; `mage plugins` does without it
 
-    adapter = TypeAdapter(hint)
+    adapter = _adapter(hint, repr(hint))
     try:
         to_plain(value)
     except ValueError:  # from Python, such as a function or a data set, which has no plain form
@@ -96,7 +98,7 @@ def read_object(cls: type, values: Any, key: str) -> tuple[Any, dict[str, Any]]:
     values = values if isinstance(values, Mapping) else to_plain(values)
     expected = defaults(cls)
     require_known(values, expected, key)
-    hints = get_type_hints(cls)
+    hints = _hints(cls)
     typed, plain = {}, {}
     for name, value in {**expected, **values}.items():
         if value is inspect.Parameter.empty:
@@ -166,6 +168,14 @@ def to_plain(value: Any) -> Any:
     from pydantic_core import to_jsonable_python
 
     return to_jsonable_python(value, inf_nan_mode="constants")
+
+
+@cache
+def _adapter(hint: Any, spelling: str) -> Any:
+    """`int | float` equals `float | int`, and is read otherwise: hence the spelling."""
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(hint)
 
 
 def _options(hint: Any) -> tuple[Any, ...]:

@@ -59,6 +59,11 @@ def flags(shared, monkeypatch):
             shutil.copytree(game.parent, Path("json_2.1.1", split, *game.parts[-3:-1]))
         return ["--data.env.path=json_2.1.1", "--data.env.workers=1"]
 
+    def rows():
+        lines = (json.dumps({"prompt": f"Say {n}.", "answer": str(n)}) for n in range(24))
+        Path("rows.jsonl").write_text("\n".join(lines))
+        return ["--data.env.path=rows.jsonl"]
+
     game = "{name: b, env: kuhn, opponents: [{name: one, player: random}]}"
     maze = "{name: c, env: {name: maze, held_out_levels: 16}, held_out: true}"
     parts = f"[{{name: a, env: mastermind}}, {game}, {maze}]"
@@ -66,6 +71,7 @@ def flags(shared, monkeypatch):
     with ExitStack() as held:
         yield {
             "alfworld": one_game_a_split,
+            "dataset": rows,
             "math": lambda: ["--data.env.path", shared("data/gsm8k")],
             "webshop": lambda: ["--data.env.path", shared("data/webshop")],
             "maze": lambda: ["--data.env.held_out_levels=16"],

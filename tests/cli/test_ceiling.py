@@ -85,6 +85,7 @@ def test_quick_commands_import_nothing_slow():
 
 
 def test_the_docs_example_shows_that_a_fourth_hand_helps_against_mixed_strategies(mage):
-    (pool,) = re.findall(r"```yml\n(.*?)```", (ROOT / "docs/guides/report.md").read_text(), re.S)
+    blocks = re.findall(r"```yml\n(.*?)```", (ROOT / "docs/guides/report.md").read_text(), re.S)
+    (pool,) = (block for block in blocks if "after_pass" in block)
     three, four = ceiling(mage, pool, 3), ceiling(mage, pool, 4)
     assert four["no_memory"] < three["fresh_deals"] < four["fresh_deals"] < four["knows_opponent"]

@@ -36,7 +36,9 @@ def stored(request, mage):
             base = "--model.sampler=local", "--model.policy.lora=null", "--model.optimizer.lr=0"
             mage("fit", "--config=run/config.yaml", *base, "--trainer.default_root_dir=base")
             mage("export", "base", "model")
-            flags = ["--model.sampler.url", servers.enter_context(serving(LikeVLLM("model")))]
+            server = LikeVLLM("model")
+            server.models = lambda body: (200, {"data": [{"id": "scratch"}]})
+            flags = ["--model.sampler.url", servers.enter_context(serving(server))]
         if sample.name == "v1_server":
             reply = chat("<action>bet</action><remark>They fold.</remark>")
             (opponent,) = opponents = tree["data"]["population"]["opponents"]
@@ -82,9 +84,10 @@ def test_a_stored_run_tests_exports_and_resumes(mage, stored):
     mage("export", "run/last.ckpt", "out", "--merge")
     assert Path("out/model.safetensors").exists()
 
-    on = "--trainer.max_steps=5", "--run.rollouts_every=1"
+    steps = 5 if sample.name == "v1_questa" else 3  # it keeps no group in its third
+    on = f"--trainer.max_steps={steps}", "--run.rollouts_every=1"
     assert "starts anew" not in mage("fit", "--config", "run/config.yaml", *on, *flags).err
-    assert state("run")["step"] == 5
+    assert state("run")["step"] == steps
     old, new = read_rollouts(sample), read_rollouts("run")
     assert new[: len(old)] == old and len(new) > len(old)
     assert old[0].keys() <= new[-1].keys()

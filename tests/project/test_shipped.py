@@ -32,6 +32,10 @@ def one_step(mage, shared, *names):
         model["policy"] = {"name": save_model("model", "qwen3")}
     env = tree["data"]["env"]["name"]
     data["env"] = {"max_turns": 2} if env in ("alfworld", "sokoban", "webshop") else {}
+    if names[0] in ("paper/kuhn", "paper/tictactoe"):  # a random model uses up every turn
+        data["env"] = {"max_turns": 1}
+    if env in ("alfworld", "webshop"):
+        model["rollout"]["episodes"] = 2
     if env in DATA:
         data["env"]["path"] = str(shared(DATA[env]))
     if env == "dataset":

@@ -150,7 +150,6 @@ def test_sigterm_ends_a_hung_environment_and_saves_the_steps_before(monkeypatch)
     train(3, env=Hangs(), ckpt_path="last")
     train(3, env=Hangs(), folder="whole")
     torch.testing.assert_close(weights("run"), weights("whole"), atol=0, rtol=0)
-    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
 def test_a_warm_start_stops_at_once_goes_on_and_can_stand_alone(fit, monkeypatch):

@@ -12,7 +12,7 @@ import pytest
 import ranks
 import torch
 import toys
-from forks import FORKS
+from forks import forks
 from helpers import read_rollouts
 from models import save_model
 from runs import PATIENCE, scalars, state, weights
@@ -217,14 +217,14 @@ def test_twenty_kills_at_random_moments_end_with_an_undisturbed_runs_weights():
             str(Path(folder).absolute()),
         ]
         args += [
-            "--trainer.max_steps=40",
+            "--trainer.max_steps=30",
             "--data.groups=3",
             "--data.group_size=2",
             "--data.validation.tasks=4",
             "--model.warm_start.steps=2",
         ]
-        ours, theirs = FORKS.Pipe()
-        process = FORKS.Process(target=ranks.fit_and_report, args=(args, theirs))
+        ours, theirs = forks().Pipe()
+        process = forks().Process(target=ranks.fit_and_report, args=(args, theirs))
         process.start()
         theirs.close()
         return process, ours

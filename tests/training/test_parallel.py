@@ -5,8 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, chdir
+from contextlib import chdir
 from pathlib import Path
 
 import psutil
@@ -16,7 +15,7 @@ import toys
 import yaml
 from helpers import ROOT, read_rollouts
 from models import save_model
-from runs import PATIENCE, finish, free_port, read_until, scalars, started, state, weights
+from runs import PATIENCE, finish, free_port, launch, read_until, scalars, started, state, weights
 
 from mage_pl.cli import main
 from mage_pl.config import registry
@@ -60,22 +59,6 @@ def over(strategy, devices, nodes=1):
         f"--trainer.devices={devices}",
         f"--trainer.num_nodes={nodes}",
     ]
-
-
-def launch(jobs, nodes, devices):
-    """Runs the jobs with the variables that torchrun sets, and every node on this machine."""
-    Path("jobs.json").write_text(json.dumps(jobs))
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "TORCHELASTIC_RUN_ID": "none"}
-    shared |= {"WORLD_SIZE": nodes * devices, "LOCAL_WORLD_SIZE": devices}
-    with ExitStack() as stack:
-        ranks = []
-        for rank in range(nodes * devices):
-            own = {"RANK": rank, "LOCAL_RANK": rank % devices, "GROUP_RANK": rank // devices}
-            variables = {name: str(value) for name, value in (shared | own).items()}
-            script = ROOT / "tests/ranks.py", "jobs.json"
-            ranks.append(stack.enter_context(started(*script, **variables)))
-        with ThreadPoolExecutor(len(ranks)) as threads:
-            list(threads.map(finish, ranks))
 
 
 @pytest.fixture(scope="module")

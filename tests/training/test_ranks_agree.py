@@ -5,7 +5,8 @@ from pathlib import Path
 
 from arenas import SMALL
 from helpers import read_rollouts
-from training.test_parallel import launch, over
+from runs import launch
+from training.test_parallel import over
 
 LEAGUE = "{name: league, every: 1, size: 1, games: 3, opponents: [{name: cfr, player: cfr}]}"
 EXPLOITER = "{name: exploiter, every: 1, opponents: [{name: cfr, player: cfr}]}"

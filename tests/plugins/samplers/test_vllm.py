@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from helpers import read_rollouts
 from models import save_model
-from runs import finish, free_port, scalars, started
+from runs import free_port, launch, scalars
 from servers import LikeVLLM, error, serving
 
 
@@ -62,8 +62,7 @@ def test_sharded_ranks_train_through_the_server():
     with serving(server) as url:
         layout = ["--trainer.strategy=fsdp", "--trainer.devices=2", "--trainer.accelerator=cpu"]
         run = ["--config=kuhn_tiny", "--trainer.default_root_dir=run", "--trainer.max_steps=2"]
-        with started("-m", "mage_pl", "fit", *run, *layout, *flags(url, server.folder)) as process:
-            finish(process)
+        launch([["fit", *run, *layout, *flags(url, server.folder)]], nodes=1, devices=2)
     assert_sampled_from_the_newest_adapter("run", 1e-4)
 
 

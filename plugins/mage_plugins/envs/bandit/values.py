@@ -4,8 +4,6 @@ from collections import Counter, defaultdict
 from functools import cache, lru_cache
 from typing import Any
 
-from scipy.special import beta, betainc, roots_sh_legendre
-
 Record = tuple[int, int]  # the pulls of one arm that paid, and those that did not
 Belief = tuple[Record, ...]  # sorted, and without the arms that were never pulled
 
@@ -98,5 +96,7 @@ def _chances_to_be_best(records: Counter[Record], nodes: int) -> dict[Record, fl
 @cache
 def _posterior(record: Record, nodes: int) -> tuple[Any, Any]:
     """At each of Gauss's nodes: the weighted density, and the distribution function."""
+    from scipy.special import beta, betainc, roots_sh_legendre  # too slow for `mage plugins`
+
     (x, weights), (a, b) = roots_sh_legendre(nodes), (record[0] + 1, record[1] + 1)
     return weights * x ** (a - 1) * (1 - x) ** (b - 1) / beta(a, b), betainc(a, b, x)
