@@ -26,7 +26,7 @@ from mage_pl.authoring.rehearsal import Policy, Rehearsal, at_random, expertly, 
 from mage_pl.authoring.stalling import require_stalling_to_lose
 from mage_pl.core.chance import Chance
 from mage_pl.core.environment import Part, Player, Split, Task
-from mage_pl.core.errors import cause
+from mage_pl.core.errors import ConfigError, cause
 from mage_pl.rollout import tasks
 from mage_pl.rollout.participant import Ask
 
@@ -232,8 +232,12 @@ class EnvironmentChecks(_PlayedChecks):
         hinting = [task for task in self._tasks if task.env.gives_hints]
         if not hinting:
             raise Skip("it gives none")
+        try:
+            shown = any(_opening(task) != _opening(replace(task, hint=0.75)) for task in hinting)
+        except ConfigError as error:  # such as data with no solutions
+            raise Skip(str(error)) from error
         require(
-            any(_opening(task) != _opening(replace(task, hint=0.75)) for task in hinting),
+            shown,
             "it sets `gives_hints`, and a hint changes neither the rules nor the first observation",
             "Show the share `task.hint` of a solution.",
         )

@@ -75,7 +75,7 @@ class MageCLI(LightningCLI):
             load_from_checkpoint_support=False,
         )
 
-    def setup_parser(self, *args: Any) -> None:  # type: ignore[override]
+    def setup_parser(self, *args: Any) -> None:
         """Once in a process: a sweep or a script may run many commands."""
         if (key := (self._command, self._helping)) not in _parsers:
             super().setup_parser(*args)

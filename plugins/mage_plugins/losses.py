@@ -25,15 +25,14 @@ class PPO(Loss):
 
 
 @dataclass(kw_only=True)
-class GRPO(Loss):
-    """The clipped loss, as a mean within each reply and then over replies.
+class _Clipped(Loss):
+    """PPO's clipped loss, with a bound for each side.
 
     Args:
         epsilon: How far below 1 the ratio counts; null for `model.loss.clip`.
         epsilon_high: How far above 1; null for as far as below.
     """
 
-    reduction = "replies"
     epsilon: float | None = None
     epsilon_high: float | None = None
 
@@ -51,15 +50,21 @@ class GRPO(Loss):
 
 
 @dataclass(kw_only=True)
-class DAPO(GRPO):
+class GRPO(_Clipped):
+    """The clipped loss, as a mean within each reply and then over replies."""
+
+    reduction = "replies"
+
+
+@dataclass(kw_only=True)
+class DAPO(_Clipped):
     """The clipped loss with more room above, as a mean over all tokens."""
 
-    reduction = "tokens"
     epsilon_high: float | None = 0.28
 
 
 @dataclass(kw_only=True)
-class DrGRPO(GRPO):
+class DrGRPO(_Clipped):
     """The clipped loss, divided by the replies' limit in place of their lengths."""
 
     reduction = "limit"

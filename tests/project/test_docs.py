@@ -9,6 +9,10 @@ import pytest
 import yaml
 from helpers import ROOT, read_rollouts
 
+import mage_pl
+from mage_pl.config.trees import dotted, leaves
+from mage_pl.core.plugins import KINDS
+
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
@@ -66,3 +70,35 @@ def test_every_key_is_documented(mage):
         )
     )
     assert set(keys(tree)) - words == set()
+
+
+def test_every_name_hook_and_key_in_the_docs_exists(mage):
+    def rows(page, after, until):
+        text = (ROOT / "docs" / page).read_text().partition(after)[2].partition(until)[0]
+        return [line.split("|")[1:-1] for line in text.splitlines() if re.match(r"\|.*`", line)]
+
+    def named(*cells):
+        return re.findall(r"`([\w.]+)`", " ".join(cells))
+
+    names = {name for row in rows("guides/python.md", "| Purpose", "\n\n") for name in named(*row)}
+    assert names == set(mage_pl.__all__)
+
+    kinds = rows("guides/plugins.md", "| Kind | Config key", "\n\n")
+    assert len(kinds) == len(KINDS)
+    for kind, _, group, *hooks in kinds:
+        kind = getattr(mage_pl, named(kind)[0])
+        assert named(group) == [f"mage_pl.{KINDS[kind].group}"]
+        assert [h for h in named(*hooks) if not (hasattr(kind, h) or h in names)] == []
+
+    tree = yaml.safe_load(mage("fit", "--config=kuhn_quickstart", "--print_config").out)
+    known = {dotted(key[:n]) for key, _ in leaves(tree) for n in range(1, len(key) + 1)}
+    for start, end, section in (
+        ("## Keys", "###", ""),
+        ("### `model.policy`", "###", "model.policy."),
+        ("### `model.rollout`", "###", "model.rollout."),
+        ("### `model.loss`", "###", "model."),
+    ):
+        keys = {
+            section + k for row in rows("reference/configs.md", start, end) for k in named(row[0])
+        }
+        assert keys and keys - {"plugins", "model.policy.chat_options"} <= known

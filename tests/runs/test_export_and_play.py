@@ -75,7 +75,9 @@ def test_a_person_plays_a_checkpoint_and_reads_its_notes(mage, fit, monkeypatch)
     fit("run", steps=1)
     # Each question has one legal answer among these, after one or two that are asked again.
     monkeypatch.setattr("sys.stdin", io.StringIO("raise\n CHECK \nFold\n" * 6))
-    out = mage("play", "--ckpt_path", "run", "--data.env.seats=[1]").out
+    out = mage(
+        "play", "--ckpt_path", "run", "--data.env.seats=[1]", "--model.rollout.total_turns=1"
+    ).out
     assert "Your move (check, bet): That is not one of the moves." in out
     assert out.count("Your card: ") == 3 and out.count("The agent's note ") == 2
     assert len(out.splitlines()[-1].removeprefix("The agent's rewards: ").split()) == 3
