@@ -17,6 +17,7 @@ from torch.distributed.tensor import DTensor
 
 from mage_pl import MageModule
 from mage_pl.cli import main
+from mage_pl.runs import signals
 
 
 def held(tensors):
@@ -36,6 +37,7 @@ class Witness(Callback):
     def on_train_batch_start(self, trainer, *_):
         name, _, when = os.environ.get("SIGNAL", "").partition(",")
         if when == f"{trainer.global_rank},{trainer.global_step}":
+            signals.GRACE_SECONDS = float(os.environ.get("GRACE", 600))
             os.kill(os.getpid(), getattr(signal, name))
 
     def on_train_end(self, trainer, module):

@@ -47,18 +47,20 @@ class StopRequest:
             self._previous = {number: signal.signal(number, self._note) for number in numbers}
 
     def stop_listening(self) -> None:
-        self._signal = 0
+        previous, self._previous = self._previous, {}
         if self._reminder:
             self._reminder.cancel()
             self._reminder.join()
-        while self._previous:
-            signal.signal(*self._previous.popitem())
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
     def agreed(self, trainer: Trainer) -> int:
         """The signal that any rank has had, or 0."""
         return max(TrainerRanks(trainer).gather(self._signal))
 
     def _note(self, number: int, frame: FrameType | None) -> None:
+        if not self._previous:  # a last reminder, on the way out
+            return
         if number == signal.SIGINT and self._signal == number:  # a second Ctrl-C does not wait
             raise KeyboardInterrupt
         if not self._signal:

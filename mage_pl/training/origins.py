@@ -18,6 +18,7 @@ from mage_pl.model import digests
 
 # In a folder of data, these change without changing it.
 _NO_DATA = {".md", ".py", ".pyc", ".yaml", ".yml", ".html", ".log", ".ckpt", ".lock"}
+_CUTS = "held_out", "split_seed", "test_only"  # the fields that cut files into splits
 _OF_A_RUN = {"last.ckpt", "best.ckpt", ".lock"}
 
 
@@ -32,13 +33,14 @@ def of_data(data: DataConfig) -> dict[str, str]:
     """Digests of what each `path` names, by its number and the kind of file."""
     rows = data.env.rows_digest() if isinstance(data.env, HoldsRows) else ""
     found = {"rows": rows} if rows else {}
-    for number, path in enumerate(_paths([data.env, data.curriculum])):
+    for number, (path, fields) in enumerate(_sources([data.env, data.curriculum])):
+        cuts = [repr(fields.get(name)) for name in _CUTS]
         kinds = defaultdict(list)
         for file in _files(path) if path.is_dir() else filter(Path.is_file, [path]):
             kinds[file.suffix.lower()].append(file)
         for suffix, files in kinds.items():
             names = [file.relative_to(path).as_posix() for file in files]
-            found[f"{number}{suffix}"] = digests.of_texts([*names, digests.of_files(files)])
+            found[f"{number}{suffix}"] = digests.of_texts([*cuts, *names, digests.of_files(files)])
     return found
 
 
@@ -46,10 +48,11 @@ def require_data(recorded: dict[str, str], data: DataConfig) -> None:
     """Splits are cut from the files: with others, what was trained on could pass for a test."""
     now = of_data(data) if recorded else {}
     if now and not recorded.items() <= now.items():
-        places = ", ".join(map(str, _paths([data.env, data.curriculum]))) or "`rows`"
+        places = ", ".join(str(path) for path, _ in _sources([data.env, data.curriculum]))
         raise ConfigError(
-            f"the data in {places} differs from what the run began with. Put that back; or test on "
-            "other data in a panel of data.panels, or train on it from --ckpt_path in a new folder"
+            f"the data in {places or '`rows`'} differs from what the run began with, or is split "
+            "otherwise. Put that back; or test on other data in a panel of data.panels, or train "
+            "on it from --ckpt_path in a new folder"
         )
 
 
@@ -77,17 +80,18 @@ def _of_plugin(plugin: Any) -> Any:
     return stored
 
 
-def _paths(value: Any) -> Iterator[Path]:
+def _sources(value: Any) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Each `path`, with the fields beside it."""
     if dataclasses.is_dataclass(value) and not isinstance(value, Player | type):
         value = {
             field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)
         }
     if isinstance(value, dict):
         if isinstance(path := value.get("path"), str | os.PathLike) and path:
-            yield Path(os.path.expanduser(path))
+            yield Path(os.path.expanduser(path)), value
         value = [item for key, item in value.items() if key != "player"]
     for item in value if isinstance(value, list | tuple) else ():
-        yield from _paths(item)
+        yield from _sources(item)
 
 
 def _files(folder: Path) -> Iterator[Path]:

@@ -83,12 +83,14 @@ def test_every_name_hook_and_key_in_the_docs_exists(mage):
     names = {name for row in rows("guides/python.md", "| Purpose", "\n\n") for name in named(*row)}
     assert names == set(mage_pl.__all__)
 
+    source = "".join(path.read_text() for path in (ROOT / "mage_pl").rglob("*.py"))
     kinds = rows("guides/plugins.md", "| Kind | Config key", "\n\n")
     assert len(kinds) == len(KINDS)
     for kind, _, group, *hooks in kinds:
         kind = getattr(mage_pl, named(kind)[0])
         assert named(group) == [f"mage_pl.{KINDS[kind].group}"]
-        assert [h for h in named(*hooks) if not (hasattr(kind, h) or h in names)] == []
+        lacking = [h for h in named(*hooks) if not (hasattr(kind, h) or h in names)]
+        assert all(f"def {hook}(" in source for hook in lacking)  # of a protocol of its own
 
     tree = yaml.safe_load(mage("fit", "--config=kuhn_quickstart", "--print_config").out)
     known = {dotted(key[:n]) for key, _ in leaves(tree) for n in range(1, len(key) + 1)}

@@ -96,6 +96,7 @@ def test_other_data_or_base_weights_are_refused(mage):
     )
     project()
     mage("test", *flags)
+    assert "split otherwise" in mage("test", *flags, "--data.env.split_seed=1", status=2).err
     shutil.rmtree("project/base")
     save_model("project/base", initializer_range=0.123)
     for command in (["test", *flags], ["fit", *flags], ["export", "project/run", "out"]):

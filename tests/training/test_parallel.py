@@ -208,6 +208,17 @@ def test_a_sigterm_to_one_rank_saves_and_stops_them_all():
     assert state("run")["step"] == 2
 
 
+def test_play_that_outlasts_the_grace_on_one_rank_is_dropped_by_all():
+    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "2"}
+    meeting |= {"SIGNAL": "SIGTERM,1,1", "GRACE": "0.01"}
+    with (
+        own_launch("fsdp", LOCAL_RANK="0", **meeting) as first,
+        own_launch("fsdp", LOCAL_RANK="1", **meeting) as second,
+    ):
+        assert "saved at step 1" in finish(first, 128 + signal.SIGTERM)
+        finish(second)
+
+
 def test_when_a_rank_that_mage_started_dies_the_command_fails():
     with own_launch("ddp") as process:
         read_until(process, "step 1/")
