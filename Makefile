@@ -15,7 +15,7 @@ quickstart: .venv/.installed
 	$(BIN)/mage fit --config kuhn_quickstart --trainer.default_root_dir "$(RUN)"
 	$(BIN)/mage test --ckpt_path "$(RUN)/last.ckpt"
 
-test: lint
+test: lint .venv/.installed-openenv
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
 	  --no-loadscope-reorder
 
@@ -46,6 +46,12 @@ $(BIN)/python:
 .venv/.installed-bench: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[bench,math]'
 	touch $@ .venv/.installed
+
+# OpenEnv needs an older `mcp` than we do, so its server has an environment of its own.
+.venv/.installed-openenv: | $(BIN)/python
+	$(PYTHON) -m venv .venv/openenv
+	.venv/openenv/bin/python -m pip install --quiet --no-compile openenv==0.10.0
+	touch $@
 
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(QUICK_BUILD) $(PIP) wheel --quiet --constraint constraints.txt --no-deps \

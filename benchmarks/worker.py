@@ -12,7 +12,7 @@ from typing import Any
 Message = dict[str, Any]
 _MARK = "benchmark: "
 # `mage fit` sets these for itself, and they speed up the peer by a third.
-_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
+ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 
 
 class Worker:
@@ -32,7 +32,7 @@ class Worker:
 def started(module: str, *args: str) -> Iterator[Worker]:
     command, pipe = [sys.executable, "-m", module, *args], subprocess.PIPE
     process = subprocess.Popen(
-        command, env=os.environ | _ALLOCATOR, stdin=pipe, stdout=pipe, text=True
+        command, env=os.environ | ALLOCATOR, stdin=pipe, stdout=pipe, text=True
     )
     try:
         yield Worker(process)

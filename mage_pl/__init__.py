@@ -46,6 +46,9 @@ from mage_pl.core.settings import ReplySettings as ReplySettings
 from mage_pl.core.settings import RolloutSettings as RolloutSettings
 from mage_pl.core.settings import ScratchSettings as ScratchSettings
 from mage_pl.core.settings import WarmStartSettings as WarmStartSettings
+from mage_pl.core.tools import Call as Call
+from mage_pl.core.tools import Calls as Calls
+from mage_pl.core.tools import Tool as Tool
 from mage_pl.core.trajectory import Episode as Episode
 from mage_pl.core.trajectory import Group as Group
 from mage_pl.core.trajectory import Memo as Memo
@@ -58,7 +61,7 @@ from mage_pl.rollout.model_opponents import Snapshot as Snapshot
 if typing.TYPE_CHECKING:
     from mage_pl.config.schema import plugin as plugin
     from mage_pl.config.sections import NamedPanel as NamedPanel
-    from mage_pl.inference.deployed import Agent as Agent
+    from mage_pl.inference.agent import Agent as Agent
     from mage_pl.runs.run_folder import RunFolder as RunFolder
     from mage_pl.training.data import MageData as MageData
     from mage_pl.training.module import MageModule as MageModule
@@ -67,7 +70,7 @@ if typing.TYPE_CHECKING:
 _LAZY = {
     "plugin": "mage_pl.config.schema",
     "NamedPanel": "mage_pl.config.sections",
-    "Agent": "mage_pl.inference.deployed",
+    "Agent": "mage_pl.inference.agent",
     "MageData": "mage_pl.training.data",
     "MageModule": "mage_pl.training.module",
     "RunFolder": "mage_pl.runs.run_folder",

@@ -15,12 +15,16 @@ from mage_pl.files.limits import MAX_TABLE_BYTES, require_size
 from mage_pl.files.text import open_text, read_text, user_path
 from mage_pl.rollout.replies import last_boxed, without_markdown
 from mage_pl.rollout.tasks import prepare
+from mage_pl.rollout.toolbox import MAX_CALLS, Toolbox, awaited
 
 __all__ = [
+    "MAX_CALLS",
     "MAX_TABLE_BYTES",
     "Discount",
     "Tokens",
+    "Toolbox",
     "allowed_after",
+    "awaited",
     "cache_first",
     "cache_folder",
     "changed",

@@ -55,7 +55,7 @@ def leave_out_long_tasks(
     context = getattr(config.get_text_config(), "max_position_embeddings", None) or 0
     if context <= 0 or not isinstance(env, PosesTexts):
         return
-    splits = [split for split in get_args(Split) if env.size(split)]
+    splits = [split for split in get_args(Split) if env.size(split) != 0]
 
     def length(text: str) -> int:
         return len(tokenizer(text, add_special_tokens=False, split_special_tokens=True).input_ids)
@@ -73,5 +73,5 @@ def leave_out_long_tasks(
     # No token is shorter than a byte, so most texts need no tokenizing.
     env.keep_fitting(lambda text: len(text.encode()) < room or length(text) <= room)
     for split in splits:
-        if not env.size(split) and (split == "test") == (stage == "test"):
+        if env.size(split) == 0 and (split == "test") == (stage == "test"):
             raise ConfigError(f"no {split} task fits the model's context of {context} tokens")

@@ -15,6 +15,7 @@ from mage_pl.core.trajectory import Episode, Memo, MetaEpisode, Reply
 from mage_pl.rollout.meta_episode import Match
 from mage_pl.rollout.participant import Ask
 from mage_pl.rollout.recorder import Recorder
+from mage_pl.rollout.scheduler import capacity
 
 
 class Forgetful(Memory):
@@ -76,6 +77,10 @@ def perform(
     rehearsals: Sequence[Rehearsal], settings: RolloutSettings, memory: Memory | None = None
 ) -> list[list[Any]]:
     """Play them together, a turn of each in turn, and give their records."""
+    room = min(capacity(rehearsal.original.env) for rehearsal in rehearsals)
+    if len(rehearsals) > room:
+        parts = (rehearsals[first : first + room] for first in range(0, len(rehearsals), room))
+        return [record for part in parts for record in perform(part, settings, memory)]
     with ExitStack() as stack:
         waiting: list[tuple[Rehearsal, Any, Reply | None]] = []
         for rehearsal in rehearsals:

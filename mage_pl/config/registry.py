@@ -169,12 +169,12 @@ def _run(path: Path) -> ModuleType:
 
 
 def _functions(module: ModuleType) -> dict[str, Callable[..., Any]]:
-    """Those that it imports count, as do partial ones."""
+    """Those that it imports count, as do partial ones, and TRL's environments, by their `reset`."""
     public = ((name, value) for name, value in vars(module).items() if not name.startswith("_"))
     return {
         name: value
         for name, value in public
-        if callable(value) and not inspect.isclass(value)
+        if callable(value) and (not inspect.isclass(value) or hasattr(value, "reset"))
         if str(getattr(value, "__module__", "")).partition(".")[0] not in _NOT_PLUGINS
     }
 

@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from mage_pl.config import registry, schema
 from mage_pl.config.interpolation import literal
 from mage_pl.config.trees import Key, Tree, dotted, leaves, rewritten
+from mage_pl.core.environment import Environment
 from mage_pl.core.errors import ConfigError
 from mage_pl.core.plugins import KINDS, Sampler
 from mage_pl.files.documents import outwards
@@ -33,8 +35,8 @@ def require_whole(tree: Tree) -> None:
     for key, value in leaves(tree):
         if value == WITHHELD:
             raise ConfigError(
-                f"the checkpoint does not hold {dotted(key)}, which may be a secret: give it "
-                "again, or add --config with the run's config.yaml"
+                f"the checkpoint does not hold {dotted(key)}, which may be a secret, a server or a "
+                "command: give it again, or add --config with the run's config.yaml"
             )
 
 
@@ -49,7 +51,22 @@ def harmless(stored: Tree) -> Tree:
         kept["model"]["policy"]["trust_remote_code"], kept["model"]["sampler"] = False, "local"
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise ConfigError(f"the checkpoint's config is damaged: {error!r:.200}") from error
-    return dict(literal(rewritten(kept, _without_servers)))
+    safe, outward = rewritten(kept, _without_servers), _reaching_out(kept)
+
+    def withhold(key: Key, value: Any) -> Any:
+        return WITHHELD if value and key[:1] == ("data",) and key[-1] in outward else value
+
+    return dict(literal(rewritten(safe, withhold)))
+
+
+def _reaching_out(tree: Tree) -> set[str]:
+    """The fields by which the environments that it may name would call a server or a command."""
+    texts = {value.lower() for _, value in leaves(tree.get("data")) if isinstance(value, str)}
+    fields: set[str] = set()
+    for name in texts.intersection(registry.names(Environment)):
+        with suppress(ConfigError):  # it is reported if it is used
+            fields.update(getattr(registry.load(Environment, name), "reaches_out", ()))
+    return fields
 
 
 def _without_servers(key: Key, value: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import TypeVar
 
@@ -21,6 +22,9 @@ def derive(*parts: int | str) -> int:
 
 def uniform(*parts: int | str) -> float:
     return derive(*parts) / 2**53
+
+
+_drawn = lru_cache(4096, typed=True)(uniform)  # a group draws the same start many times
 
 
 class Chance:
@@ -42,7 +46,7 @@ class Chance:
 
     def _pick(self, weights: Sequence[float]) -> int:
         bounds = list(accumulate(weights))
-        return bisect_right(bounds, uniform(self._seed, self._count) * bounds[-1])
+        return bisect_right(bounds, _drawn(self._seed, self._count) * bounds[-1])
 
 
 class Branch:

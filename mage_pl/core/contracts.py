@@ -34,12 +34,13 @@ def _is_number(value: Any) -> bool:
 
 def _is_flag(value: Any) -> bool:
     """What `a and b` gives will do, but not "no", or a reward in its place."""
-    return not (isinstance(value, str | Real) and value and value != 1)
+    return type(value) is bool or not (isinstance(value, str | Real) and value and value != 1)
 
 
 def _are_texts(value: Any) -> bool:
     try:
-        return isinstance(value, Collection) and not isinstance(value, str) and "".join(value) >= ""
+        listed = isinstance(value, (tuple, dict, Collection))  # the last alone is slow
+        return listed and not isinstance(value, str) and "".join(value) >= ""
     except TypeError:
         return False
 
@@ -53,7 +54,10 @@ def _are_seats(value: Any) -> bool:
 
 
 def _are_figures(value: Any) -> bool:
-    return isinstance(value, Mapping) and _are_texts(value) and all(map(_is_number, value.values()))
+    is_mapping = isinstance(value, (dict, Mapping))
+    return is_mapping and (
+        not value or (_are_texts(value) and all(map(_is_number, value.values())))
+    )
 
 
 _Rule = tuple[str, Callable[[Any], bool]]
@@ -65,6 +69,7 @@ _RULES: dict[type, dict[str, _Rule]] = {
     Observation: {
         "text": _TEXT,
         "actions": _TEXTS,
+        "results": _TEXTS,
         "anchor": _TEXT_OR_NONE,
         "reward": _NUMBER,
         "forfeit": ("a number or None", lambda value: value is None or _is_number(value)),

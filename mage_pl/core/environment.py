@@ -53,6 +53,8 @@ class Observation:
             it is estimated from some extra games at random.
         for_opponent: This is shown to an opponent that `reads`, and not to the agent. The answer
             is its legal action, or "" if it gave none.
+        results: What each of the previous action's tool calls gave. The model then reads these,
+            after its calls, and memory keeps `text`.
     """
 
     text: str
@@ -62,6 +64,7 @@ class Observation:
     invalid: bool = False
     forfeit: float | None = None
     for_opponent: bool = False
+    results: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

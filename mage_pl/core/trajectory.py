@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from mage_pl.core.environment import Task
 from mage_pl.core.messages import Message, Tokens
+from mage_pl.core.tools import Calls
 
 Kind = Literal["act", "reflect"]
 
@@ -53,7 +54,10 @@ class Memo:
 
 @dataclass(frozen=True)
 class Reply:
-    """A reply, with the very tokens that were sampled. Training uses these, never the text."""
+    """A reply, with the very tokens that were sampled. Training uses these, never the text.
+
+    `calls` is set where they are in the model's own format, and so were read from the tokens.
+    """
 
     text: str = ""
     prompt: str = ""
@@ -63,6 +67,7 @@ class Reply:
     choices: tuple[Tokens, ...] = ()
     cut: bool = False
     memos_dropped: int = 0
+    calls: Calls | None = None
 
 
 @dataclass

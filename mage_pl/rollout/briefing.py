@@ -9,6 +9,7 @@ from mage_pl.core.environment import Environment, Play, Task
 from mage_pl.core.errors import ConfigError
 from mage_pl.core.messages import Message
 from mage_pl.core.settings import ReplyFormat
+from mage_pl.core.tools import Tool
 from mage_pl.rollout import tasks
 
 _TASKS = 16
@@ -24,6 +25,7 @@ class Briefing(Environment):
 
     text: str | None
     opening: list[Message] = field(default_factory=list)
+    tools: list[Tool] = field(default_factory=list)
     has_opponent: bool = False
     max_turns: int = Environment.max_turns
     reward_scale: float = Environment.reward_scale
@@ -37,7 +39,9 @@ class Briefing(Environment):
         drawn = [tasks.draw(data.env, opponents, "train", chance) for _ in range(_TASKS)]
         rules, env = {task.env.rules(task) for task in drawn}, drawn[0].env
         openings = {tuple(getattr(t.env, "opening_messages", lambda _: ())(t)) for t in drawn}
+        offered = (getattr(task.env, "offered_tools", lambda _: ())(task) for task in drawn)
         return cls(
+            tools=list({tool: None for tools in offered for tool in tools}),
             text=rules.pop() if len(rules) == 1 else None,
             opening=list(openings.pop()) if len(openings) == 1 else [],
             has_opponent=drawn[0].opponent is not None,
@@ -55,6 +59,9 @@ class Briefing(Environment):
 
     def opening_messages(self, task: Task) -> Sequence[Message]:
         return self.opening
+
+    def offered_tools(self, task: Task) -> Sequence[Tool]:
+        return self.tools
 
     def play(self, task: Task, start: Chance, luck: Chance) -> Play:
         raise NotImplementedError("the program that calls the agent is its environment")

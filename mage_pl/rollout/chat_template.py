@@ -8,6 +8,7 @@ from typing import Any
 
 from mage_pl.core.errors import ConfigError
 from mage_pl.core.messages import Message, merged
+from mage_pl.core.tools import Tool
 
 DATE = "2026-01-01"  # what a template takes for today: with the real date no run would repeat
 _CLOCK = (  # a macro, as transformers hands a template no function
@@ -50,13 +51,18 @@ class ChatTemplate:
         """What the template would drop or refuse goes into the user's message."""
         if self._takes_system and self._takes_turns:
             return messages
-        kept = {"user": True, "system": self._takes_system, "assistant": self._takes_turns}
-        return merged([m if kept[m.role] else Message("user", m.content) for m in messages], "\n\n")
+        lost = {"system": not self._takes_system, "assistant": not self._takes_turns}
+        said = [Message("user", m.content) if lost.get(m.role) else m for m in messages]
+        return merged(said, "\n\n")
 
-    def prompt(self, messages: Sequence[Message]) -> str:
+    def prompt(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> str:
         """The text to which a reply is added, for messages that are `suited`."""
+        return self.whole(messages, tools, add_generation_prompt=True)
+
+    def whole(self, messages: Sequence[Message], tools: Sequence[Tool], **how: Any) -> str:
+        offered = {"tools": [tool.as_dict() for tool in tools]} if tools else {}
         try:
-            return self._render(self._plain(messages), add_generation_prompt=True)
+            return self._render(self._plain(messages), **offered, **how)
         except Exception as error:  # a template can raise anything
             raise ConfigError(f"model.policy: the model's chat template fails: {error}") from error
 
@@ -79,17 +85,21 @@ class ChatTemplate:
         return None if shown else "leaves out the text of a message"
 
     def _plain(self, messages: Sequence[Message]) -> list[dict[str, Any]]:
-        if not self._in_parts:
-            return [message.as_dict() for message in messages]
-        return [m.as_dict() | {"content": [{"type": "text", "text": m.content}]} for m in messages]
+        chat: list[dict[str, Any]] = [message.as_dict() for message in messages]
+        for number, (message, entry) in enumerate(zip(messages, chat, strict=True)):
+            if message.role == "tool" and message.call:  # Mistral's ids have nine characters
+                entry |= {"name": message.call.name, "tool_call_id": f"{number - 1:09}"}
+            elif message.call:
+                entry["tool_calls"] = [message.call.as_dict() | {"id": f"{number:09}"}]
+            if self._in_parts:
+                entry["content"] = [{"type": "text", "text": message.content}]
+        return chat
 
-    def _render(self, chat: list[dict[str, Any]], **how: bool) -> str:
+    def _render(self, chat: list[dict[str, Any]], **how: Any) -> str:
         if not self._tokenizer.chat_template:
             cued = (m["content"] + ("\nAnswer:\n" if m["role"] == "user" else "\n") for m in chat)
             return (self._tokenizer.bos_token or "") + "".join(cued)
-        return str(
-            self._tokenizer.apply_chat_template(chat, tokenize=False, **how, **self._options)
-        )
+        return str(self._tokenizer.apply_chat_template(chat, tokenize=False, **self._options | how))
 
 
 def _dated(tokenizer: Any, options: Mapping[str, Any]) -> dict[str, Any]:

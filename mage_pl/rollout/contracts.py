@@ -16,7 +16,7 @@ _TEXT = str, int, float
 
 
 def memos(given: Any, memory: Memory, hook: str, episodes: int) -> list[Memo]:
-    if isinstance(given, str) or not isinstance(given, Iterable):
+    if isinstance(given, str) or not isinstance(given, (list, Iterable)):
         raise _wrong(memory, hook, given, "a list of Memo")
     checked = []
     for memo in given:

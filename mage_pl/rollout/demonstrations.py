@@ -15,25 +15,21 @@ from typing import Any
 
 from mage_pl.core.chance import derive
 from mage_pl.core.errors import ConfigError
-from mage_pl.core.messages import Message, merged
+from mage_pl.core.messages import Message
+from mage_pl.core.tools import Tool
 from mage_pl.core.trajectory import Reply, Turn
 from mage_pl.files.limits import MAX_TABLE_BYTES
 from mage_pl.files.migrations import migrated
 from mage_pl.files.text import read_text, user_path
 from mage_pl.rollout import thoughts
 from mage_pl.rollout.chat import Chat
+from mage_pl.rollout.chat_rows import Unusable, replies_of, text_of, tools_of
 from mage_pl.rollout.chat_template import ChatTemplate
 
 log = logging.getLogger(__name__)
 _KEY = "model.warm_start.demonstrations"
-_CHATS, _REPLIES = ("messages", "conversations"), ("completion", "response")
 _SUFFIXES = ".jsonl", ".ndjson", ".json"
 _CONTENT = re.compile(r"\S")
-_ROLES: dict[str, Any] = {
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("user", "human", "tool"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "model"), "assistant"),
-}
 
 
 @dataclass(frozen=True)
@@ -41,19 +37,21 @@ class Demonstration:
     """Replies, each with its prompt: messages, or the text that a chat template made of them."""
 
     place: str
-    replies: list[tuple[tuple[Message, ...] | str, str]]
+    replies: list[tuple[tuple[Message, ...] | str, Message]]
+    tools: tuple[Tool, ...] = ()
 
-    def turns(self, chat: Chat) -> list[Turn]:
+    def turns(self, chat: Chat, offered: Sequence[Tool] = ()) -> list[Turn]:
+        """A chat that lists no tools of its own has those that the environment `offered`."""
         turns = []
-        for asked, reply in self.replies:
-            text, prompt = chat.encode(asked)
-            ids = chat.example_ids(thoughts.continuing(text, reply))
-            turns.append(Turn(0, "act", "", Reply(reply, "", prompt, ids, (0.0,) * len(ids))))
+        for asked, said in self.replies:
+            text, prompt = chat.encode(asked, self.tools or offered)
+            if said.call:
+                ids = chat.call_ids(text, said.content, said.call)
+            else:
+                ids = chat.example_ids(thoughts.continuing(text, said.content))
+            reply = Reply(said.content, "", prompt, ids, (0.0,) * len(ids))
+            turns.append(Turn(0, "act", "", reply))
         return turns
-
-
-class _Unusable(Exception):
-    """One row is."""
 
 
 def read(name: str, min_reward: float | None, template: ChatTemplate) -> list[Demonstration]:
@@ -65,9 +63,9 @@ def read(name: str, min_reward: float | None, template: ChatTemplate) -> list[De
                 replies = _of_rollout(place, row, min_reward, template.ending)
                 rollouts += 1
             else:
-                replies = _of_chat(row)
-            found += [Demonstration(place, replies)] if replies else []
-        except _Unusable as fault:
+                replies = replies_of(row)
+            found += [Demonstration(place, replies, tools_of(row.get("tools")))] if replies else []
+        except Unusable as fault:
             faults.append(f"{place}: {fault}")
     if len(faults) > (rollouts or len(found)):
         raise ConfigError(f"{_KEY}: {len(faults)} rows cannot be used, such as {faults[0]}")
@@ -83,14 +81,18 @@ def read(name: str, min_reward: float | None, template: ChatTemplate) -> list[De
 
 
 def shuffled(
-    shown: Sequence[Demonstration], chat: Chat, context: float, seed: int
+    shown: Sequence[Demonstration],
+    chat: Chat,
+    context: float,
+    seed: int,
+    tools: Sequence[Tool] = (),
 ) -> Iterator[list[Turn]]:
     """The turns of each, in a new order on every pass. One that is too long is left out."""
     too_long: set[int] = set()
     for epoch in count():
         shuffle = random.Random(derive(seed, "demonstrations", epoch)).sample
         for number in shuffle(range(len(shown)), len(shown)):
-            turns = shown[number].turns(chat)
+            turns = shown[number].turns(chat, tools)
             if all(len(t.reply.prompt_ids) + len(t.reply.ids) <= context for t in turns):
                 yield turns
                 continue
@@ -147,7 +149,7 @@ def _of_rollout(
         for turn in row["turns"]:
             episodes[int(turn["episode"])].append(turn)
         replies = [
-            (_text(turn["prompt"]), _text(turn["response"]))
+            (text_of(turn["prompt"]), Message("assistant", text_of(turn["response"])))
             for number, turns in episodes.items()
             if _good(row, number, turns, min_reward)
             for turn in turns
@@ -156,9 +158,9 @@ def _of_rollout(
     except ConfigError:
         raise
     except (LookupError, TypeError, ValueError) as error:
-        raise _Unusable(f"it is not a whole rollout ({error!r})") from None
+        raise Unusable(f"it is not a whole rollout ({error!r})") from None
     if not all(prompt.endswith(ending) for prompt, _ in replies):
-        raise _Unusable("its prompts were written with another chat template than this model's")
+        raise Unusable("its prompts were written with another chat template than this model's")
     return replies
 
 
@@ -166,56 +168,3 @@ def _good(row: Mapping[str, Any], number: int, turns: list[Any], least: float | 
     if least is None:
         return number < len(row["successes"]) and bool(row["successes"][number])
     return math.fsum(float(turn["reward"]) for turn in turns) >= least - 1e-9
-
-
-def _of_chat(row: Mapping[str, Any]) -> list[Any]:
-    """Each of the assistant's messages; or, given a prompt and a completion, the completion's."""
-    whole = next((row[name] for name in _CHATS if row.get(name)), None)
-    reply = next((row[name] for name in _REPLIES if row.get(name) is not None), None)
-    if whole:
-        said = _messages(whole, None)
-    elif row.get("prompt") and reply is not None:
-        said = [(message, False) for message, _ in _messages(row["prompt"], "user")]
-        said += _messages(reply, "assistant")
-    else:
-        raise _Unusable(f"it needs `messages`, or `prompt` and `completion`, and has {list(row)}")
-    chat = [message for message, _ in said]
-    first = next((n for n, message in enumerate(chat) if message.role == "user"), len(chat))
-    replies = [
-        (merged(chat[:n], "\n\n"), message.content)
-        for n, (message, taught) in enumerate(said)
-        if taught and n > first and message.content.strip()
-    ]
-    if not replies:
-        raise _Unusable("it has no reply of the assistant's to a message of the user's")
-    return replies
-
-
-def _messages(given: Any, role: Any) -> list[tuple[Message, bool]]:
-    """Each, and whether it is to be taught."""
-    if isinstance(given, list):
-        return [_message(entry) for entry in given]
-    if role is None:
-        raise _Unusable("its chat must be a list of messages")
-    return [(Message(role, _text(given)), role == "assistant")]
-
-
-def _message(entry: Any) -> tuple[Message, bool]:
-    if not isinstance(entry, dict):
-        raise _Unusable("a message must have a `role` and a `content`")
-    named = entry.get("role") or entry.get("from")
-    if not (role := _ROLES.get(str(named).strip().lower())):
-        raise _Unusable(f"the role {named!r:.50} is none of system, user, assistant and tool")
-    content = entry.get("content", entry.get("value"))
-    if entry.get("tool_calls"):
-        raise _Unusable("it has `tool_calls`; write each call as text, in the message's content")
-    if isinstance(content, list):
-        content = "".join(_text(p.get("text") if isinstance(p, dict) else p) for p in content)
-    taught = role == "assistant" and str(entry.get("weight")) not in ("0", "0.0")
-    return Message(role, _text(content)), taught
-
-
-def _text(value: Any) -> str:
-    if not isinstance(value, str | int | float):
-        raise _Unusable(f"a message's content must be text, not {value!r:.50}")
-    return str(value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")

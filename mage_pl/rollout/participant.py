@@ -8,13 +8,15 @@ from functools import partial
 from typing import Any
 
 from mage_pl.core.chance import derive
+from mage_pl.core.contracts import ContractError
 from mage_pl.core.environment import Observation, Outcome, Player
 from mage_pl.core.errors import RunError
-from mage_pl.core.messages import Action, Message
+from mage_pl.core.messages import Action, Message, exchange
 from mage_pl.core.plugins import Memory
 from mage_pl.core.settings import ReplySettings, RolloutSettings
+from mage_pl.core.tools import Calls
 from mage_pl.core.trajectory import Episode, Kind, Memo, MetaEpisode, Reply, Step, Turn
-from mage_pl.rollout import contracts, prompts, replies
+from mage_pl.rollout import contracts, plain_tools, prompts, replies
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Participant:
         self._rules = task.env.rules(task)
         opening = getattr(task.env, "opening_messages", None)
         self._opening = tuple(opening(task)) if callable(opening) else ()
+        offered = None if self.speaker else getattr(task.env, "offered_tools", None)
+        self._tools = tuple(offered(task)) if callable(offered) else ()
         self._forms = {"act": settings.action, "reflect": settings.reflection}
         if settings.action.format == ReplySettings.format:  # an environment may have its own
             own = getattr(task.env, "reply_format", None) or settings.action.format
@@ -83,6 +87,7 @@ class Participant:
         self.steps, self._first_turn = [], len(self.meta.turns)
         self._lines: list[str] = []
         self._dialogue: tuple[Message, ...] = ()
+        self._calling: tuple[prompts.Prompt, Calls] | None = None  # the latest prompt and reply
         self._told = 0  # of the lines, those that the dialogue holds
         known = self.meta.episodes if self.borrowed is None else self.borrowed
         self._earlier = list(known[: 0 if self.forgets else len(self.meta.episodes)])
@@ -114,9 +119,16 @@ class Participant:
         found, env = self.memory.retrieve(self._earlier, seen.text), self.meta.task.env
         prompt = self._prompt("act", legal, found, turn=len(self.steps) + 1, turns=env.max_turns)
         anchor = seen.text if seen.anchor is None else seen.anchor
-        turn = yield from self._ask(anchor, "act", prompt, form, legal)
+        turn = yield from self._ask(
+            anchor, "act", asked := self._with_tools(prompt, seen), form, legal
+        )
         unlisted, text = env.takes_any_reply and self.speaker is None, replies.in_full(turn.reply)
         turn.action = replies.read_action(text, form.format, legal, unlisted=unlisted)
+        calls = turn.reply.calls or (
+            plain_tools.read(replies.said(text)) if self._tools else Calls()
+        )
+        if calls.each:
+            turn.action, self._calling = "; ".join(map(str, calls.each)), (asked, calls)
         self.steps.append(Step(seen.text, turn.action))
         if turn.action is None:
             self._penalize(turn)
@@ -133,7 +145,7 @@ class Participant:
         if turn.action is None and not unlisted:
             return None
         spoken, ids = replies.said(text), turn.reply.ids
-        return Action(turn.action or "", turn.reply.text, spoken, form.format, ids)
+        return Action(turn.action or "", turn.reply.text, spoken, form.format, ids, calls)
 
     def end(self, outcome: Outcome) -> Episode:
         self.see(outcome)
@@ -184,6 +196,16 @@ class Participant:
         question = self._write.question(kind, self._forms[kind].format, listed, **values)
         present = "\n".join(filter(None, [*self._lines[self._told :], question]))
         return self._frame(memos, present, self._dialogue)
+
+    def _with_tools(self, prompt: prompts.Prompt, seen: Observation) -> prompts.Prompt:
+        """After a call, the chat goes on from the prompt that led to it."""
+        calling, self._calling = self._calling, None
+        if not (calling and seen.results):
+            return replace(prompt, tools=self._tools) if self._tools else prompt
+        before, calls = calling
+        if len(seen.results) != len(calls.each):
+            raise ContractError("Observation.results must hold one text for each of the calls")
+        return replace(before, exchange=(*before.exchange, *exchange(calls, seen.results)))
 
     def _written(self, memos: Sequence[Memo], hook: str) -> tuple[Memo | str, ...]:
         checked = contracts.memos(memos, self.memory, hook, len(self._earlier))

@@ -9,7 +9,9 @@ from mage_pl.core import templates
 from mage_pl.core.messages import Message, merged
 from mage_pl.core.prompt_settings import PromptSettings
 from mage_pl.core.settings import ReplyFormat
+from mage_pl.core.tools import Tool
 from mage_pl.core.trajectory import Episode, Kind, Memo
+from mage_pl.rollout import plain_tools
 
 _MOVE = "Think it through, then put your move"
 _NOTE = "The episode is over. Think about what it showed, then put a note for your next episode"
@@ -32,6 +34,7 @@ class Prompt:
     A memo that is text was written by a template, and `preface` stands before the first memo.
     `dialogue` holds this episode's earlier questions and replies, where memory is a chat.
     `opening` holds the messages with which a task begins, if it is a chat itself.
+    `exchange` holds the calls of `tools` since the question was put, and their results.
     """
 
     rules: str
@@ -42,6 +45,8 @@ class Prompt:
     preface: str = ""
     system: str = ""
     opening: tuple[Message, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    exchange: tuple[Message, ...] = ()
 
     def messages(self, dropped: int = 0) -> tuple[Message, ...]:
         """The chat, less the `dropped` oldest memos. What the user says in a row is one message."""
@@ -56,10 +61,14 @@ class Prompt:
         heading = self.heading if said else ""  # a lone problem stands as it is
         said += [_user(heading), *self.dialogue, _user(self.present)]
         first = (Message("system", self.system), *self.opening) if self.system else self.opening
-        return merged((*first, *merged(said)), "\n\n") if first else merged(said)
+        return (merged((*first, *merged(said)), "\n\n") if first else merged(said)) + self.exchange
+
+    def plain(self, dropped: int = 0) -> tuple[Message, ...]:
+        """The chat, with any tools in plain text."""
+        return tuple(plain_tools.shown(self.messages(dropped), self.tools))
 
     def text(self, dropped: int = 0) -> str:
-        return "\n".join(message.content for message in self.messages(dropped))
+        return "\n".join(message.content for message in self.plain(dropped))
 
     def fewest_to_drop(self, size: Callable[[int], float], limit: int) -> int:
         """The memos to drop for `size` to be within `limit`, or else all of them.

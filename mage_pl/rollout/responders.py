@@ -54,6 +54,7 @@ class ModelResponder:
             choices=choices,
             cut=done.finish == "length",
             memos_dropped=prompt.memos_dropped,
+            calls=self._chat.calls(prompt.ids, ids, ask.prompt.tools),
         )
 
 
@@ -71,7 +72,7 @@ class TextResponder:
         dropped = ask.prompt.fewest_to_drop(size, self._limit)
         self._waiting[key] = Reply(prompt=ask.prompt.text(dropped), memos_dropped=dropped)
         request = Request(key, (), ask.seed, ask.form.max_tokens, frozenset(), (), *self._decoding)
-        self._sampler.submit(replace(request, messages=ask.prompt.messages(dropped)))
+        self._sampler.submit(replace(request, messages=ask.prompt.plain(dropped)))
 
     def poll(self) -> list[tuple[int, Reply]]:
         finished = contracts.completions(self._sampler, self._waiting)

@@ -1,15 +1,17 @@
 """Plays many meta-episodes at once, so that the sampler sees their turns together."""
 
 import logging
+import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from itertools import groupby
 
 from mage_pl.core.contracts import ContractError
-from mage_pl.core.environment import Task
+from mage_pl.core.environment import Environment, Task
 from mage_pl.core.errors import ConfigError, Interrupted, RunError, cause
 from mage_pl.core.plugins import Memory
 from mage_pl.core.settings import RolloutSettings
@@ -33,6 +35,11 @@ def play(matches: Sequence[Match], responder: Responder) -> Results:
     finally:
         scheduler.close()
     return [scheduler.results[key] for key in range(len(matches))]
+
+
+def capacity(env: Environment) -> int:
+    """The most meta-episodes that it can have in play at once."""
+    return getattr(env, "max_in_play", None) or sys.maxsize
 
 
 def play_groups(
@@ -75,14 +82,14 @@ class Scheduler:
 
     def __init__(self, matches: Sequence[Match], responder: Responder) -> None:
         self.matches, self.responder = matches, responder
-        self.games = {key: match.play() for key, match in enumerate(matches)}
+        self.games: dict[int, Playing] = {}
+        self.waiting = deque(range(len(matches)))
+        self.room = min((capacity(match.task.env) for match in matches), default=0)
         self.stepping: dict[int, tuple[Future[_Step], float]] = {}  # with their deadlines
         self.results: dict[int, MetaEpisode | str] = {}
 
     def run(self) -> None:
-        for key in list(self.games):
-            self._advance(key, None)
-        while self.games:
+        while self._start_more():
             if len(self.games) > len(self.stepping):
                 for key, reply in self.responder.poll():
                     self._advance(key, reply)
@@ -101,6 +108,14 @@ class Scheduler:
     def close(self) -> None:
         for key in list(self.games):
             self._close(key)
+
+    def _start_more(self) -> bool:
+        """As many as there is room for. Says whether any are in play."""
+        while self.waiting and len(self.games) < self.room:
+            key = self.waiting.popleft()
+            self.games[key] = self.matches[key].play()
+            self._advance(key, None)
+        return bool(self.games)
 
     def _advance(self, key: int, reply: Reply | None) -> None:
         game, timeout = self.games[key], self.matches[key].task.env.timeout

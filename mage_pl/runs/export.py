@@ -15,7 +15,7 @@ from transformers import GenerationConfig
 from mage_pl.core.errors import ConfigError
 from mage_pl.core.settings import RolloutSettings
 from mage_pl.files import atomic
-from mage_pl.inference import deployed
+from mage_pl.inference import agent
 from mage_pl.model import adapters, checkpoint, scratch
 from mage_pl.model.policy import Policy
 from mage_pl.runs import checkpoint_io
@@ -45,7 +45,7 @@ def export(path: Path, folder: Path, *, merge: bool, trust_remote_code: bool) ->
         else:
             model.save_pretrained(partial)
         policy.tokenizer.save_pretrained(partial)
-        (partial / deployed.FILE).write_text(json.dumps(deployed.card_of(saved), indent=2))
+        (partial / agent.FILE).write_text(json.dumps(agent.card_of(saved), indent=2))
     return "a PEFT adapter" if adapter else "a whole model"
 
 

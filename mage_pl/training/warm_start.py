@@ -105,7 +105,11 @@ class WarmStart:
         shown = demonstrations.read(
             settings.demonstrations, settings.min_reward, policy.chat.template
         )
-        stream = demonstrations.shuffled(shown, policy.chat, policy.context, self._tasks.seed)
+        (task,) = self._tasks.sample(1, "warm start")
+        tools = getattr(task.env, "offered_tools", lambda _: ())(task)
+        stream = demonstrations.shuffled(
+            shown, policy.chat, policy.context, self._tasks.seed, tools
+        )
         for step in range(settings.steps):
             batch = [next(stream) for _ in range(min(settings.tasks, len(shown)))]
             if step >= self.done:

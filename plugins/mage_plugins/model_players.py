@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mage_pl import (
     ConfigError,
@@ -21,7 +21,7 @@ from mage_pl.rollout.runner import Runner
 from mage_pl.support import user_path
 
 if TYPE_CHECKING:
-    from mage_pl.inference.agent import StoredAgent
+    from mage_pl.inference.local_model import LocalModel
 
 
 @dataclass(kw_only=True)
@@ -41,10 +41,44 @@ class CheckpointPlayer(ModelOpponent):
         return self._stored.runner(runner).alone(self.temperature)
 
     @cached_property
-    def _stored(self) -> "StoredAgent":
-        from mage_pl.inference.agent import StoredAgent  # listing plugins must not import torch
+    def _stored(self) -> "LocalModel":
+        from mage_pl.inference.local_model import LocalModel  # listing plugins imports no torch
 
-        return StoredAgent(user_path(self.path))
+        return LocalModel.stored(user_path(self.path))
+
+
+@dataclass(kw_only=True)
+class ModelPlayer(ModelOpponent):
+    """Any Hugging Face model, by name or folder, sampled in this process."""
+
+    path: str
+    memory: Memory | None = None  # null for none
+    reply: ReplySettings = field(default_factory=ReplySettings)
+    prompts: PromptSettings = field(default_factory=PromptSettings)
+    chat_options: dict[str, Any] = field(default_factory=dict)
+    temperature: float = 0.7
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        free = self.reply if self.reply.format != "choice" else replace(self.reply, format="plain")
+        settings = RolloutSettings(action=self.reply, reflection=free, prompts=self.prompts)
+        self._ways = settings, self.memory or plugin(Memory, "none")
+
+    def prepare(self) -> None:
+        self._model.memory.prepare()
+
+    def ways(self) -> tuple[RolloutSettings, Memory]:
+        return self._ways
+
+    def responder(self, runner: Runner) -> AbstractContextManager[Responder]:
+        return self._model.runner(runner).alone(self.temperature)
+
+    @cached_property
+    def _model(self) -> "LocalModel":
+        from mage_pl.inference.local_model import LocalModel
+
+        settings = PolicySettings(name=self.path, lora=None, chat_options=self.chat_options)
+        return LocalModel.pretrained(settings, *self._ways)
 
 
 @dataclass(kw_only=True)

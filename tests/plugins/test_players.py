@@ -8,7 +8,9 @@ import pytest
 import torch
 from arenas import SMALL, ScriptedArena
 from helpers import Scripted, first_move, game, plain, play_one, read_rollouts
+from models import save_model
 from servers import chat, serving
+from transformers import AutoModelForCausalLM
 
 from mage_pl import ConfigError, Environment, Opponent, Player, Snapshot, Task, plugin
 from mage_pl.rollout import scheduler
@@ -130,6 +132,21 @@ def test_a_checkpoint_plays_as_its_agent_would(fit, mage):
     mage("test", "--ckpt_path=old", only(name="checkpoint", path="opposite.ckpt", temperature=0))
     assert json.loads(Path("old/test.json").read_text())["panels"]["in_domain"] != mirror
     assert "does not exist" in fit("lost", only(name="checkpoint", path="nowhere"), status=2).err
+
+
+def test_any_model_is_an_opponent(fit, mage):
+    player = {"name": "model", "path": save_model("rival"), "reply": {"format": "choice"}}
+    fit("run", *SMALL, only(**player, memory="transcripts"), steps=1)
+    assert {line["opponent"] for line in read_rollouts("run")} == {"model"}
+    results = []
+    for scale in (0.2, -0.2):  # other weights play otherwise
+        model = AutoModelForCausalLM.from_pretrained("rival")
+        model.lm_head.weight.data *= scale
+        model.save_pretrained("rival")
+        mage("test", "--ckpt_path=run", only(**player, temperature=0))
+        results.append(json.loads(Path("run/test.json").read_text())["panels"]["in_domain"])
+    assert results[0]["episodes"] != results[1]["episodes"]
+    assert "nowhere" in fit("lost", only(name="model", path="./nowhere"), status=2).err
 
 
 def test_an_endpoint_is_an_opponent_with_a_memory_of_its_own(fit, mage):

@@ -60,7 +60,10 @@ def test_a_papers_config_runs_on_a_tiny_model(mage, shared, name):
     assert "with 95% intervals" in mage("test", "--ckpt_path", "run").out
 
 
-@pytest.mark.parametrize("name", [*named("small/"), "kuhn_fresh", "kuhn_freetext"])
+SMALL = [name for name in named("small/") if name != "small/openenv"]  # which needs a server
+
+
+@pytest.mark.parametrize("name", [*SMALL, "kuhn_fresh", "kuhn_freetext"])
 def test_a_small_config_trains(mage, shared, name):
     one_step(mage, shared, name)
 

@@ -193,7 +193,9 @@ def test_mistakes_are_named(mage):
 
 
 def test_the_page_in_a_browser(mage, fit):
-    chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
+    chromium = next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
     if not chromium:
         pytest.skip("needs chromium on the PATH")
     opponents = [{"name": name, "player": "random"} for name in ("plain", "<i>$x^{$")]

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from mage_pl import (
+    Action,
     Chance,
     ConfigError,
     Environment,
@@ -22,19 +23,26 @@ from mage_pl import (
     Play,
     Split,
     Task,
+    Tool,
     require_positive,
     require_range,
 )
-from mage_pl.support import user_path
-from mage_plugins.envs.dataset.rewards import Reward
+from mage_pl.support import MAX_CALLS, Toolbox, awaited, unknown, user_path
+from mage_plugins.envs.dataset import tools as tooling
+from mage_plugins.envs.dataset.completion import Completion
+from mage_plugins.envs.dataset.mcp_servers import McpServer
+from mage_plugins.envs.dataset.rewards import Reward, is_async
 from mage_plugins.envs.dataset.rows import Example, from_file, from_python
+from mage_plugins.envs.dataset.search import Corpus
 from mage_plugins.envs.maths import answers
 from mage_plugins.envs.shared import splits
 from mage_plugins.envs.shared.hints import hint
 from mage_plugins.envs.shared.unusable import Fits, fitting
 
 log = logging.getLogger(__name__)
+_NO_ROW = Example("its task", [{"role": "user", "content": ""}], (Message("user", ""),), {})
 _ASYNC_SECONDS = 600.0
+Named = str | Callable[..., Any]
 Splits = dict[Split, list[Example]]
 
 
@@ -46,7 +54,8 @@ class Dataset(Environment):
         path: One table, or a folder of tables named for their splits.
         rows: From Python, in place of `path`: a `datasets.Dataset`, a list of dicts, or a mapping
             from splits to either.
-        rewards: Functions, or their names in a file under `plugins`.
+        rewards: Functions, or their names in a file under `plugins`. Null is `exact_match`, or
+            none if the `environment_factory` gives the reward.
         reward_weights: One for each function; null gives each 1.
         success_at: An episode is won if the first function gives at least this.
         prompt_column: A text, or a list of messages.
@@ -57,17 +66,25 @@ class Dataset(Environment):
         reward_seconds: The most that one reply's rewards may take. With it, they run in threads.
             Null is no limit, or 600 if a function is `async`.
         reward_scale: Training multiplies rewards by this.
+        tools: Functions that the agent may call, or their names; `search` is built in.
+        corpus: What `search` searches.
+        mcp: Servers whose tools it may call.
+        environment_factory: A class whose methods are tools, as in TRL; or one for each value of
+            the column `environment`.
+        tool_rounds: The most replies that may call tools in an episode.
+        tool_seconds: The most that one call may take.
+        tool_characters: The results of one reply's calls are cut to this, together.
     """
 
-    max_turns = 1
     notes = ("won", "lost")
     takes_any_reply = True
     gives_hints = True
     reply_format = "bare"
+    reaches_out = ("mcp",)
 
     path: str | None = None
     rows: Any = field(default=None, repr=False)
-    rewards: list[str | Callable[..., Any]] = field(default_factory=lambda: ["exact_match"])
+    rewards: list[Named] | None = None
     reward_weights: list[float] | None = None
     success_at: float = 1.0
     prompt_column: str = "prompt"
@@ -77,12 +94,22 @@ class Dataset(Environment):
     test_only: bool = False
     reward_seconds: float | None = None
     reward_scale: float = 1.0
+    tools: list[Named] = field(default_factory=list)
+    corpus: Corpus | None = None
+    mcp: list[McpServer] = field(default_factory=list)
+    environment_factory: Named | dict[str, Named] | None = None
+    tool_rounds: int = 4
+    tool_seconds: float = 30.0
+    tool_characters: int = 4000
 
     def __post_init__(self) -> None:
         require_positive(self, "held_out", "reward_seconds", "reward_scale")
         require_range(self, "held_out", high=0.4)
-        weights = [1.0] * len(self.rewards) if self.reward_weights is None else self.reward_weights
-        if not self.rewards or len(weights) != len(self.rewards):
+        require_positive(self, "tool_rounds", "tool_seconds", "tool_characters")
+        default = [] if self.environment_factory else ["exact_match"]
+        self._named = default if self.rewards is None else self.rewards
+        weights = [1.0] * len(self._named) if self.reward_weights is None else self.reward_weights
+        if not (self._named or self.environment_factory) or len(weights) != len(self._named):
             raise ConfigError(
                 "give at least one of `rewards`, and one of `reward_weights` for each"
             )
@@ -90,21 +117,40 @@ class Dataset(Environment):
             raise ConfigError(f"reward_weights must be finite, got {weights}")
         self._weights, self._state = weights, SimpleNamespace(global_step=0, max_steps=0)
         self._fits: Fits | None = None
+        self._has_tools = bool(self.tools or self.mcp or self.environment_factory)
+        self.max_turns = 1 + self.tool_rounds * self._has_tools
 
     def prepare(self) -> None:
+        factories = self._factories.values()
         for reward in self._rewards.values():
-            reward.check(self._columns)
-        is_async = any(reward.is_async for reward in self._rewards.values())
-        self.timeout = self.reward_seconds or (_ASYNC_SECONDS if is_async else None)
+            reward.check([*self._columns, *["environments"] * bool(factories)])
+        for factory in factories:
+            factory.check(list(self._row(_NO_ROW)))
+            if not (self._rewards or factory.rewards):
+                raise ConfigError(f"give `rewards`, or give `{factory.name}` a `get_reward`")
+        for factory in {None, *factories}:
+            tooling.require_distinct(self._offered(factory))
+        if isinstance(self.environment_factory, dict):
+            for example in (example for split in self._loaded.values() for example in split):
+                self._factory(example)
+        waits = any(each.is_async for each in (*self._rewards.values(), *factories))
+        waits = waits or bool(self.mcp) or any(is_async(function) for _, function in self._shared)
+        self.timeout = self.reward_seconds or (_ASYNC_SECONDS if waits else None)
+        if self.timeout and self._has_tools:
+            self.timeout += MAX_CALLS * self.tool_seconds
 
-    def size(self, split: Split) -> int:
-        return len(self._splits[split])
+    def close(self) -> None:
+        for server in self.mcp:
+            server.close()
+
+    def size(self, split: Split) -> int | None:
+        return None if self._draws_its_own else len(self._splits[split])
 
     def keep_fitting(self, fits: Fits) -> None:
         self._fits, self._splits = fits, fitting(self._loaded, fits)
 
     def independent_unit(self, task: Task) -> str:
-        return self._example(task).key
+        return str(task.seed) if self._draws_its_own else self._example(task).key
 
     def at_step(self, step: int, max_steps: int) -> None:
         self._state = SimpleNamespace(global_step=step, max_steps=max_steps)
@@ -122,16 +168,45 @@ class Dataset(Environment):
     def rules(self, task: Task) -> str:
         return ""
 
+    def offered_tools(self, task: Task) -> list[Tool]:
+        return self._offered(self._factory(self._example(task)))
+
     def play(self, task: Task, start: Chance, luck: Chance) -> Play:
-        example = self._example(task)
-        action = yield Observation(example.messages[-1].content + self._hint(task), forfeit=0.0)
-        metrics: dict[str, float] = {}
+        example, completion = self._example(task), Completion()
+        functions = {tool.name: function for tool, function in self._shared}
+        own, added = None, ""
+        if factory := self._factory(example):
+            own, added = factory.take(self._row(example), start.seed())
+            functions |= {tool.name: getattr(own, tool.name) for tool in factory.tools}
+        toolbox = Toolbox(functions, self.tool_seconds, self.tool_characters)
+        seen = Observation(example.messages[-1].content + added + self._hint(task), forfeit=0.0)
+        for rounds_left in reversed(range(self.max_turns)):
+            sent = yield seen
+            completion.add_reply(action := sent if isinstance(sent, Action) else Action(sent))
+            if not (action.calls.each and rounds_left):
+                break
+            completion.add_results(action, seen := toolbox.answer(action.calls))
+            if self._fits and not self._fits(f"{example.text}{added}{completion.messages}"):
+                break
+        metrics = {"tools/calls": float(toolbox.calls), "tools/errors": toolbox.errors}
+        outcome = self._scored(example, completion, own, metrics if self._has_tools else {})
+        if factory and not toolbox.late:  # else a call may still be at work in it
+            factory.give_back(own)
+        return outcome
+
+    def _scored(
+        self, example: Example, completion: Completion, own: Any, metrics: dict[str, float]
+    ) -> Outcome:
+        extra = {} if own is None else {"environments": [own]}
         scores = {
-            name: reward(example.place, self._keywords(example, action, metrics))
+            name: reward(example.place, self._keywords(example, completion, metrics) | extra)
             for name, reward in self._rewards.items()
         }
+        if hasattr(own, "get_reward"):
+            earned = Reward(lambda: [awaited(own.get_reward())], name := type(own).__name__)
+            scores[name] = earned(example.place, {})
         values = [value for value, _ in scores.values()]
-        total = math.fsum(w * (v or 0.0) for w, v in zip(self._weights, values, strict=True))
+        total = math.fsum(w * (v or 0.0) for w, v in zip([*self._weights, 1], values, strict=False))
         metrics |= {f"rewards/{n}": v for n, (v, _) in scores.items() if v is not None}
         won = next((value >= self.success_at for value in values if value is not None), False)
         told = [f"Your reward is {total:.4g}.", *(said for _, said in scores.values() if said)]
@@ -141,15 +216,17 @@ class Dataset(Environment):
         example = self._example(task)
         return example.column(self.solution_column) or example.column("answer") or None
 
-    def _keywords(self, example: Example, action: str, metrics: dict[str, float]) -> dict[str, Any]:
+    def _keywords(
+        self, example: Example, completion: Completion, metrics: dict[str, float]
+    ) -> dict[str, Any]:
         """A batch of one. A function may change what it is given, and no other notices."""
-        reply = getattr(action, "reply", action)
-        is_chat = not isinstance(example.prompt, str)
         cells = {name: example.columns.get(name) for name in self._columns}
         cells |= {
             "prompts": example.prompt,
-            "completions": [{"role": "assistant", "content": reply}] if is_chat else reply,
-            "completion_ids": list(getattr(action, "ids", ())),
+            "completions": completion.last
+            if isinstance(example.prompt, str)
+            else completion.messages,
+            "completion_ids": completion.ids,
         }
         return {name: [cell] for name, cell in deepcopy(cells).items()} | {
             "trainer_state": self._state,
@@ -175,11 +252,42 @@ class Dataset(Environment):
     def _example(self, task: Task) -> Example:
         return self._splits[task.split][task.index]
 
+    def _row(self, example: Example) -> dict[str, Any]:
+        """For an environment's `reset`."""
+        several = isinstance(self.environment_factory, dict)
+        names = (name for name in self._columns if not (several and name == "environment"))
+        return deepcopy({"prompt": example.prompt} | {n: example.columns.get(n) for n in names})
+
+    def _factory(self, example: Example) -> tooling.Factory | None:
+        if not isinstance(self.environment_factory, dict):
+            return self._factories.get("")
+        if (name := example.column("environment")) not in self._factories:
+            raise ConfigError(f"{example.place}: {unknown('`environment`', name, self._factories)}")
+        return self._factories[name]
+
+    def _offered(self, factory: tooling.Factory | None) -> list[Tool]:
+        return [tool for tool, _ in self._shared] + (factory.tools if factory else [])
+
+    @property
+    def _draws_its_own(self) -> bool:
+        """With no rows, each task is what an environment's `reset` draws."""
+        return bool(self.environment_factory) and self.path is None and self.rows is None
+
+    @cached_property
+    def _shared(self) -> list[tuple[Tool, Callable[..., Any]]]:
+        return tooling.gathered(self.tools, self.corpus, self.mcp, self.tool_seconds)
+
+    @cached_property
+    def _factories(self) -> dict[str, tooling.Factory]:
+        given = self.environment_factory or {}
+        named = given if isinstance(given, dict) else {"": given}
+        return {name: tooling.Factory(each) for name, each in named.items()}
+
     @cached_property
     def _rewards(self) -> dict[str, Reward]:
         """Found only now: a checkpoint names the functions, and holds no code."""
         found, counts = {}, Counter[str]()
-        for reward in map(Reward, self.rewards):
+        for reward in map(Reward, self._named):
             counts[reward.name] += 1
             found[reward.name + f"_{counts[reward.name]}" * (counts[reward.name] > 1)] = reward
         return found
@@ -196,6 +304,8 @@ class Dataset(Environment):
     @cached_property
     def _loaded(self) -> Splits:
         found: Splits = {"train": [], "validation": [], "test": []}
+        if self._draws_its_own:
+            return {split: [_NO_ROW] for split in found}
         if self.rows is None:
             path = user_path(self.path or "").absolute()
             if not (self.path and (files := splits.tables(path, test_only=self.test_only))):

@@ -1,17 +1,14 @@
 """Calls reward functions as TRL does, and checks what they ask for and what they give."""
 
-import asyncio
 import inspect
 import math
 import re
-import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 from mage_pl import ConfigError
-from mage_pl.support import plugin_function, unknown
+from mage_pl.support import awaited, plugin_function, unknown
 
 GIVEN = (
     "prompts",
@@ -33,12 +30,9 @@ def exact_match(completions: Sequence[Any], answer: Sequence[Any]) -> list[float
 class Reward:
     """One function. It is given the keywords that it takes."""
 
-    def __init__(self, given: str | Function) -> None:
+    def __init__(self, given: str | Function, name: str = "") -> None:
         self._function = _found(given) if isinstance(given, str) else given
-        inner = getattr(self._function, "func", self._function)  # within a partial
-        named = given if isinstance(given, str) else getattr(inner, "__name__", None)
-        self.name = (named or type(inner).__name__).strip("<>")
-        self.is_async = any(map(inspect.iscoroutinefunction, (inner, type(inner).__call__)))
+        self.name, self.is_async = name or name_of(given), is_async(self._function)
         self._parameters = inspect.signature(self._function).parameters.values()
         self._rest = next((p.name for p in self._parameters if p.kind is p.VAR_KEYWORD), None)
 
@@ -65,9 +59,7 @@ class Reward:
         taken = {key: value for key, value in keywords.items() if self._rest or key in names}
         where = f"{place}: the reward function `{self.name}`"
         try:
-            result = self._function(**taken)
-            if inspect.isawaitable(result):
-                result = asyncio.run_coroutine_threadsafe(_awaited(result), _loop()).result()
+            result = awaited(self._function(**taken))
         except Exception as error:
             raise RuntimeError(f"{where} raised {type(error).__name__}: {error}") from error
         try:
@@ -93,6 +85,17 @@ class Reward:
         ]
 
 
+def name_of(given: str | Function) -> str:
+    inner = getattr(given, "func", given)  # within a partial
+    named = given if isinstance(given, str) else getattr(inner, "__name__", None)
+    return (named or type(inner).__name__).strip("<>")
+
+
+def is_async(function: Function) -> bool:
+    inner = getattr(function, "func", function)
+    return any(map(inspect.iscoroutinefunction, (inner, type(inner).__call__)))
+
+
 def _found(name: str) -> Function:
     try:
         return plugin_function(name)
@@ -111,23 +114,3 @@ def _read(result: Any) -> tuple[float | None, Any]:
     if isinstance(reward, str):
         raise TypeError(reward)
     return None if reward is None else float(reward), feedback
-
-
-async def _awaited(result: Any) -> Any:
-    return await result
-
-
-_starting = threading.Lock()
-
-
-def _loop() -> asyncio.AbstractEventLoop:
-    """One for all calls, as a client or a semaphore that they share belongs to one loop."""
-    with _starting:
-        return _started_loop()
-
-
-@cache
-def _started_loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, daemon=True).start()
-    return loop

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from statistics import fmean
 
@@ -56,22 +57,30 @@ class Kuhn(SpielGame):
         return 1 / 18 if seat else -1 / 18
 
     def _observe(self, state: pyspiel.State, seat: int) -> Observation:
-        history = state.history()
-        card, moves = _CARDS[history[seat]], history[2:]
-        lines = [f"Your card: {card}"] if len(moves) < 2 else []
-        lines += [f"They {_named(moves)[-1]}"] if moves else []
-        # Stalling forfeits the ante, as folding does: else it would beat playing a bad card.
-        anchor = " ".join([card, *_named(moves)])
-        return Observation("\n".join(lines), _options(moves), anchor, forfeit=-1.0)
+        return _observation(tuple(state.history()), seat)
 
     def _outcome(self, state: pyspiel.State, seat: int) -> Outcome:
-        history, chips = state.history(), state.returns()[seat]
-        moves = history[2:]
-        last, theirs = _named(moves)[-1], (len(moves) - 1) % 2 != seat
-        note = "won" if chips > 0 else "lost"
-        text = (f"They {last}. " if theirs else "") + f"You {note} {abs(chips):.0f}"
-        text += "" if last == "fold" else f" against the {_CARDS[history[1 - seat]]}"
-        return Outcome(text, chips, chips > 0, note)
+        return _end(tuple(state.history()), seat, state.player_return(seat))
+
+
+@cache
+def _observation(history: tuple[int, ...], seat: int) -> Observation:
+    card, moves = _CARDS[history[seat]], history[2:]
+    lines = [f"Your card: {card}"] if len(moves) < 2 else []
+    lines += [f"They {_named(moves)[-1]}"] if moves else []
+    # Stalling forfeits the ante, as folding does: else it would beat playing a bad card.
+    anchor = " ".join([card, *_named(moves)])
+    return Observation("\n".join(lines), _options(moves), anchor, forfeit=-1.0)
+
+
+@cache
+def _end(history: tuple[int, ...], seat: int, chips: float) -> Outcome:
+    moves = history[2:]
+    last, theirs = _named(moves)[-1], (len(moves) - 1) % 2 != seat
+    note = "won" if chips > 0 else "lost"
+    text = (f"They {last}. " if theirs else "") + f"You {note} {abs(chips):.0f}"
+    text += "" if last == "fold" else f" against the {_CARDS[history[1 - seat]]}"
+    return Outcome(text, chips, chips > 0, note)
 
 
 def _as_table(player: Player) -> KuhnTable | None:

@@ -13,8 +13,9 @@ from filelock import FileLock
 
 from mage_pl import RunError, Split
 from mage_pl.support import cache_folder, derive, new_folder
+from mage_plugins.envs.shared.bm25 import Index
 from mage_plugins.envs.shared.splits import warn_if_named_for_tests
-from mage_plugins.envs.webshop import reward, search
+from mage_plugins.envs.webshop import reward
 from mage_plugins.envs.webshop.goals import Goal, Instruction, Source, split_of
 from mage_plugins.envs.webshop.products import Product
 from mage_plugins.envs.webshop.sources import Sources
@@ -38,7 +39,7 @@ class Catalogue:
 
     def __init__(self, folder: Path, colors: list[str] | None) -> None:
         self.colors = reward.COLORS if colors is None else tuple(colors)
-        self._index = search.Index(folder)
+        self._index = Index.load(folder)
         address = f"{(folder / _DATABASE).absolute().as_uri()}?immutable=1"
         self._database = sqlite3.connect(address, uri=True, check_same_thread=False)
         untagged = self._database.execute("SELECT 1 FROM products WHERE tagged = 0").fetchone()
@@ -101,7 +102,7 @@ def _build(sources: Sources, folder: Path) -> None:
     log.info("Indexing %s, once, into %s", sources.products, folder)
     with new_folder(folder) as partial, closing(sqlite3.connect(partial / _DATABASE)) as database:
         database.executescript(_TABLES)
-        search.write_index(_stored(sources, database), partial)
+        Index.of(_stored(sources, database)).save(partial)
         database.commit()
 
 

@@ -1,4 +1,4 @@
-"""BM25 search, set up as Lucene's is in WebShop. The index is mapped from disk."""
+"""BM25 search, set up as Lucene's is in WebShop."""
 
 import logging
 import re
@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from mage_pl.support import import_extra
 
@@ -16,20 +16,28 @@ _LONGEST_QUERY = 4096  # characters
 _WORD = re.compile(r"\w+(?:(?:(?<=[^\W\d])['.:](?=[^\W\d])|(?<=\d)[.,](?=\d))\w+)*")
 
 
-def write_index(documents: Iterable[str], folder: Path) -> None:
-    stem, vocabulary = cache(_stemmer().stemWord), {"": 0}
-    terms = [
-        array("i", [vocabulary.setdefault(stem(word), len(vocabulary)) for word in _words(text)])
-        for text in documents
-    ]
-    index = _bm25s().BM25(k1=0.9, b=0.4, method="lucene")
-    index.index((terms, vocabulary), show_progress=False)
-    index.save(folder, show_progress=False)
-
-
 class Index:
-    def __init__(self, folder: Path) -> None:
-        self._index = _bm25s().BM25.load(folder, mmap=True)
+    def __init__(self, index: Any) -> None:
+        self._index = index
+
+    @classmethod
+    def of(cls, documents: Iterable[str]) -> Self:
+        stem, vocabulary = cache(_stemmer().stemWord), {"": 0}
+        terms = [
+            array("i", [vocabulary.setdefault(stem(w), len(vocabulary)) for w in _words(text)])
+            for text in documents
+        ]
+        index = _bm25s().BM25(k1=0.9, b=0.4, method="lucene")
+        index.index((terms, vocabulary), show_progress=False)
+        return cls(index)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """It is mapped from disk."""
+        return cls(_bm25s().BM25.load(folder, mmap=True))
+
+    def save(self, folder: Path) -> None:
+        self._index.save(folder, show_progress=False)
 
     def search(self, query: str) -> list[int]:
         """The numbers of the best documents that share a word with the query. Ties go by number."""
