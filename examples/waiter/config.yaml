@@ -4,6 +4,8 @@ extends: small/dataset
 plugins: [task.py]
 data:
   env: {path: data, rewards: [served]}
+  groups: 12
+  group_size: 8
   validation: {tasks: null}
   test: {tasks: null, samples: 1}
 model:
@@ -13,8 +15,8 @@ model:
     reflection: {max_tokens: 8}
   warm_start: {demonstrations: chats.jsonl, steps: 10, tasks: 8}
   normalizer: mr_search
-  loss: {entropy: 0.02}
+  loss: {entropy: 0.1, explore: actions}
   optimizer: {lr: 3.0e-4}
 trainer:
-  max_steps: 24
-  val_check_interval: 12
+  max_steps: 20
+  val_check_interval: 5

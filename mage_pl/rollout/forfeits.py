@@ -28,16 +28,21 @@ class _Lowest:
     loss: float = 0.0
 
 
-def estimate(task: Task, deal: int, turns: Sequence[Turn], *, cut_short: bool) -> float:
+def estimate(
+    task: Task, deal: int, turns: Sequence[Turn], end: Outcome, *, cut_short: bool
+) -> float:
     """What a loss pays, and for each invalid turn the rest of what the dearest move costs.
 
     Args:
         task: With the opponent as it was drawn.
         deal: The number of the episode's start.
         turns: The agent's, in this episode.
+        end: What the last of them led to, which it has not been paid for yet.
         cut_short: The meta-episode's turns ran out first, which is no stalling in itself.
     """
     wasted = [turn.reward / task.env.reward_scale for turn in turns if turn.invalid]
+    if end.invalid and turns and not turns[-1].invalid:
+        wasted.append(float(end.reward))
     if cut_short and not wasted:
         return 0.0
     lowest = _lowest(task, deal)

@@ -115,7 +115,7 @@ class Match:
         if seen.ran_out and not seen.success and forfeit is None and self.estimates_forfeits:
             turns = agent.meta.turns[first_turn:]
             cut_short = len(agent.steps) == limit < env.max_turns
-            owed = forfeits.estimate(agent.meta.task, deal, turns, cut_short=cut_short)
+            owed = forfeits.estimate(agent.meta.task, deal, turns, seen, cut_short=cut_short)
             seen = replace(seen, reward=seen.reward + owed)
         agent.end(seen)
         if other:

@@ -72,6 +72,20 @@ def test_with_no_forfeit_running_out_of_turns_pays_as_losing_does(fields, replie
     assert once(Bridge(**fields), saying(*replies)).episodes[0].reward == 2 * paid
 
 
+def test_a_last_move_that_the_game_itself_refuses_is_charged_too():
+    class Strict(Bridge):
+        def play(self, task, start, luck):
+            paid, refused = 0.0, False
+            for _ in range(self.max_turns):
+                move = yield Observation("Which?", reward=paid, invalid=refused)
+                refused = not move.isdigit()
+                paid = 0.0 if refused else -0.5
+            return Outcome("Over.", paid, False, invalid=refused, ran_out=True)
+
+    for replies in ("555", "55?", "???"):
+        assert once(Strict(), saying(*replies)).episodes[0].reward == 2 * -1.5
+
+
 def test_a_group_shares_one_estimate_and_a_finished_game_needs_none():
     for reply, games in (("?", 8 * 3 + 32), ("19", 8 * 3)):
         env = Bridge()

@@ -128,13 +128,14 @@ class Dataset(Environment):
             factory.check(list(self._row(_NO_ROW)))
             if not (self._rewards or factory.rewards):
                 raise ConfigError(f"give `rewards`, or give `{factory.name}` a `get_reward`")
-        for factory in {None, *factories}:
-            tooling.require_distinct(self._offered(factory))
+        for tools in map(self._offered, [None, *factories]):
+            tooling.require_distinct(tools)
         if isinstance(self.environment_factory, dict):
             for example in (example for split in self._loaded.values() for example in split):
                 self._factory(example)
-        waits = any(each.is_async for each in (*self._rewards.values(), *factories))
-        waits = waits or bool(self.mcp) or any(is_async(function) for _, function in self._shared)
+        waits = any(reward.is_async for reward in self._rewards.values()) or bool(self.mcp)
+        waits = waits or any(factory.is_async for factory in factories)
+        waits = waits or any(is_async(function) for _, function in self._shared)
         self.timeout = self.reward_seconds or (_ASYNC_SECONDS if waits else None)
         if self.timeout and self._has_tools:
             self.timeout += MAX_CALLS * self.tool_seconds
