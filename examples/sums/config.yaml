@@ -11,5 +11,5 @@ model:
   loss: {policy: dapo, entropy: 0}
   optimizer: {lr: 2.0e-4, weight_decay: 0}
 trainer:
-  max_steps: 24
+  max_steps: 16
   val_check_interval: 8

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
 from typing import Any, Protocol, get_args, runtime_checkable
 
 from mage_pl.config.sections import ModelConfig
@@ -62,7 +61,7 @@ def leave_out_long_tasks(
 
     recorder, rollout = Recorder(Task(env, 0, splits[0])), model.rollout
     with closing(Match(recorder.task, 0, rollout, model.memory).play()) as playing:
-        prompt = replace(next(playing).prompt, opening=())  # a text includes its own opening
+        prompt = next(playing).prompt._replace(opening=())  # a text includes its own opening
     chat = Chat(tokenizer, model.policy.chat_options, (0,), sys.maxsize)
     frame = len(chat.prompt(prompt).ids) - length(recorder.seen[0][0].text) + _SEAMS
     room = context - frame - rollout.action.max_tokens

@@ -5,7 +5,7 @@ from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from mage_pl.core.chance import derive
 from mage_pl.core.contracts import ContractError
@@ -19,8 +19,7 @@ from mage_pl.core.trajectory import Episode, Kind, Memo, MetaEpisode, Reply, Ste
 from mage_pl.rollout import contracts, plain_tools, prompts, replies
 
 
-@dataclass(frozen=True)
-class Ask:
+class Ask(NamedTuple):
     """A turn that waits for its reply.
 
     `seen` is the end that a reflection looks back on. `speaker` is the opponent that must
@@ -66,8 +65,8 @@ class Participant:
         offered = None if self.speaker else getattr(task.env, "offered_tools", None)
         self._tools = tuple(offered(task)) if callable(offered) else ()
         self._forms = {"act": settings.action, "reflect": settings.reflection}
-        if settings.action.format == ReplySettings.format:  # an environment may have its own
-            own = getattr(task.env, "reply_format", None) or settings.action.format
+        own = getattr(task.env, "reply_format", None)
+        if own and settings.action.format == ReplySettings.format:
             self._forms["act"] = replace(settings.action, format=own)
         self._write = prompts.Writer(
             settings.prompts,
@@ -176,10 +175,9 @@ class Participant:
                 self._penalize(turn)
             if not _restates(reflection or "", self._outcome, legal):
                 turn.penalty += self.settings.misreport_penalty
-        form = replace(self.settings.reflection, format="bare")
         digest = contracts.digest(self.memory, self.meta.episodes)
         with closing(digest), suppress(StopIteration):
-            question = next(digest)
+            question, form = next(digest), replace(self.settings.reflection, format="bare")
             while True:
                 prompt = prompts.Prompt("", (), question, system=self._system)
                 turn = yield from self._ask("digest", "reflect", prompt, form)
@@ -201,11 +199,11 @@ class Participant:
         """After a call, the chat goes on from the prompt that led to it."""
         calling, self._calling = self._calling, None
         if not (calling and seen.results):
-            return replace(prompt, tools=self._tools) if self._tools else prompt
+            return prompt._replace(tools=self._tools) if self._tools else prompt
         before, calls = calling
         if len(seen.results) != len(calls.each):
             raise ContractError("Observation.results must hold one text for each of the calls")
-        return replace(before, exchange=(*before.exchange, *exchange(calls, seen.results)))
+        return before._replace(exchange=(*before.exchange, *exchange(calls, seen.results)))
 
     def _written(self, memos: Sequence[Memo], hook: str) -> tuple[Memo | str, ...]:
         checked = contracts.memos(memos, self.memory, hook, len(self._earlier))

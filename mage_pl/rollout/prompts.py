@@ -2,8 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from mage_pl.core import templates
 from mage_pl.core.messages import Message, merged
@@ -27,8 +26,7 @@ CHARACTERS_PER_TOKEN = 3
 _GUESSES = 6  # before a search falls back on halving
 
 
-@dataclass(frozen=True)
-class Prompt:
+class Prompt(NamedTuple):
     """A prompt in parts. What many turns share comes first, so that it is computed once.
 
     A memo that is text was written by a template, and `preface` stands before the first memo.

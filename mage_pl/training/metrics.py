@@ -101,6 +101,7 @@ def _outcomes(
     A meta-episode that ended early repeats its last episode: every mean is over all of them.
     A metric that is named like a tag, as `rewards/exact` is, also gives that tag.
     """
+    usual: dict[tuple[str, int], list[tuple[float, ...]]] = defaultdict(list)
     samples: dict[str, list[tuple[float, float]]] = defaultdict(list)
     own: dict[str, list[tuple[float, float]]] = defaultdict(list)
     longest = max(planned, *(len(meta.episodes) for meta in metas))
@@ -113,18 +114,20 @@ def _outcomes(
         for n in range(longest):
             episode = meta.episodes[min(n, len(meta.episodes) - 1)]
             passed, reward = passed or episode.success, episode.reward / task.env.reward_scale
-            usual = {"reward": reward, "success": episode.success, "pass_at_k": passed}
-            tagged = {name + view: value for name, value in usual.items() for view in views}
-            for name, value in known_metrics(episode).items():
-                tagged[f"metrics/{name}"] = value
+            for view in views:
+                usual[view, n].append((reward, episode.success, passed, weight))
+            for name, value in known_metrics(episode).items() if episode.metrics else ():
+                samples[f"metrics/{name}/episode_{n + 1}"].append((value, weight))
                 if "/" in name and n < len(meta.episodes):
                     own[name].append((value, weight))
-            for tag, value in tagged.items():
-                samples[f"{tag}/episode_{n + 1}"].append((value, weight))
+    for (view, n), table in usual.items():
+        *columns, shares = zip(*table, strict=True)
+        for name, column in zip(("reward", "success", "pass_at_k"), columns, strict=True):
+            samples[f"{name}{view}/episode_{n + 1}"] = list(zip(column, shares, strict=True))
     values, mean = {}, MeanMetric(nan_strategy="ignore", sync_on_compute=False)
     for tag, rows in sorted((own | samples).items()):
         mean.reset()
-        mean.update(*torch.tensor(rows, dtype=torch.float32).T)
+        mean.update(*torch.tensor(list(zip(*rows, strict=True)), dtype=torch.float32))
         values[tag] = mean.compute().item()
     return values
 

@@ -1,6 +1,5 @@
 """From prompts to tokens, and the agents that use them."""
 
-from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -103,7 +102,7 @@ def test_a_template_that_writes_the_date_writes_one_date():
 def test_every_message_reaches_the_prompt_whatever_the_template_drops(each, now):
     codec = chat(template="{% for m in messages %}" + each + "{% endfor %}<|reply|>")
     earlier = Message("user", "ASKED"), Message("assistant", "SAID")
-    encoded = codec.prompt(replace(PROMPT, present=now, dialogue=earlier, system="SYSTEM"))
+    encoded = codec.prompt(PROMPT._replace(present=now, dialogue=earlier, system="SYSTEM"))
     places = [encoded.text.index(text) for text in ("SYSTEM", "RULES", "ASKED", "SAID", now)]
     assert places == sorted(places) and "type" not in encoded.text
     assert [token >= 256 for token in encoded.ids].count(True) == 1
