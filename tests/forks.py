@@ -9,6 +9,7 @@ import sys
 import threading
 from multiprocessing import forkserver
 from multiprocessing.reduction import DupFd
+from os import environ  # the real one, even while a test has put a copy in its place
 from unittest.mock import patch
 
 
@@ -16,7 +17,7 @@ def forks():
     """The `multiprocessing` context. Its server is started on first use."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["preload"])
-    with patch.dict(os.environ, PYTHONPATH=os.path.dirname(__file__)):
+    with patch.dict(environ, PYTHONPATH=os.path.dirname(__file__)):
         forkserver.ensure_running()
     return context
 

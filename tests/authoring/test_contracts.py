@@ -22,6 +22,7 @@ BUILT_IN = [
     for kind in KINDS
     for name in registry.names(kind)
     if any(origin.startswith("mage_plugins.") for origin in registry.origins(kind, name))
+    and name != "openenv"  # which is checked where its server runs
 ]
 
 
@@ -78,6 +79,7 @@ def flags(shared, monkeypatch):
             "sokoban": lambda: ["--data.env.held_out_levels=16"],
             "mix": lambda: ["--data.env.parts", parts],
             "checkpoint": lambda: opponent(name="checkpoint", path=str(ROOT / "tests/formats/v1")),
+            "model": lambda: opponent(name="model", path=str(save_model("model"))),
             "sampler": lambda: opponent(name="sampler", sampler=endpoint()),
             "switch": lambda: opponent(name="switch", first="random", then="kuhn_counter"),
             "difficulty": lambda: ["--data.curriculum.stages", stages],

@@ -254,6 +254,7 @@ def test_plugins_are_listed_by_kind_without_slow_imports():
         "curricula",
         "objectives",
         "memories",
+        "losses",
         "samplers",
     ]
     assert "  kuhn            Kuhn poker." in out

@@ -78,6 +78,8 @@ def test_its_defaults_are_those_of_fit(mage):
         assert section == "trainer" or set(ours) == set(full[section]) - {"env"}
         for key in ours.keys() - {"env"}:
             theirs = full[section][key]
+            if key == "loss":
+                theirs["policy"] = theirs["policy"]["name"]
             assert ours[key] == (theirs["name"] if isinstance(ours[key], str) else theirs), key
 
 

@@ -15,6 +15,8 @@ from mage_pl.training.loss import imitation_loss
 
 @pytest.fixture
 def mesh():
+    if dist.is_initialized():  # Lightning keeps an earlier test's until the process ends
+        dist.destroy_process_group()
     dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
     yield init_device_mesh("cpu", (1,))
     dist.destroy_process_group()

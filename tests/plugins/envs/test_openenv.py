@@ -43,6 +43,11 @@ def test_an_episode_shows_no_metadata_and_a_refused_move_costs_a_turn(url):
     assert play_one(env, lambda ask: "9", plain(episodes=1)).episodes[0].reward == -1.25
 
 
+def test_with_no_forfeit_nonsense_pays_as_wrong_guesses_do(url):
+    meta = play_one(OpenEnv(url=url, max_turns=2), lambda ask: "many", plain(episodes=1))
+    assert meta.episodes[0].reward == -0.25
+
+
 @pytest.mark.parametrize("in_play", [1, 3])
 def test_a_group_takes_turns_at_the_server_and_shares_its_start(url, in_play):
     env = OpenEnv(url=url, max_in_play=in_play)
@@ -53,7 +58,7 @@ def test_a_group_takes_turns_at_the_server_and_shares_its_start(url, in_play):
 
 
 def test_it_passes_the_checks_and_trains_and_a_checkpoint_alone_calls_no_server(url, mage):
-    env = f"--data.env={{url: '{url}', max_turns: 2}}"
+    env = f"--data.env={{url: '{url}', max_turns: 2, forfeit: -1}}"
     mage("check", "openenv", env)
     data = "--data={groups: 1, group_size: 2, validation: {tasks: 2}, test: {tasks: 2}}"
     model = "--model={policy: {name: scratch, lora: null}, rollout: {episodes: 1}}"
