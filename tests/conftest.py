@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import signal
@@ -10,6 +11,7 @@ from hypothesis import settings
 from mage_pl.cli import main
 from mage_pl.config import registry
 
+gc.set_threshold(50_000)  # as `mage` does, but before the tests import torch
 # A shell's background job ignores Ctrl-C, and so would the processes that tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)

@@ -17,14 +17,16 @@ class Told(Observation):
 
 
 class Game(Environment):
-    def reset(self, seed=None, greeting="Guess.", **kwargs):
-        self.secret = random.Random(seed).randint(1, 4)
+    def reset(self, seed=None, greeting="Guess.", tries=99, **kwargs):
+        self.secret, self.tries = random.Random(seed).randint(1, 4), tries
         return Told(message=greeting, metadata={"secret": self.secret})
 
     def step(self, action, **kwargs):
         if action.number == self.secret:
             return Told(message="Right.", reward=1.0, done=True)
-        return Told(message="Higher." if action.number < self.secret else "Lower.", reward=-0.125)
+        self.tries -= 1
+        hint = "Higher." if action.number < self.secret else "Lower."
+        return Told(message=hint, reward=-0.125, done=not self.tries)
 
     @property
     def state(self):

@@ -6,6 +6,8 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
+from copy import deepcopy
+from functools import cache
 from typing import Any, NoReturn
 
 import transformers
@@ -42,7 +44,6 @@ _EPILOG = (
 def run(args: Sequence[str]) -> None:
     hardware.reuse_freed_memory()
     gc.freeze()  # else each full collection in a rollout walks all that torch imported
-    gc.set_threshold(50_000)  # a rollout makes many objects that live until its step ends
     _quieten()
     MageCLI(args)
 
@@ -103,7 +104,7 @@ class MageCLI(LightningCLI):
 
     def _read(self, parser: LightningArgumentParser, line: layers.CommandLine) -> None:
         subparser = self._parser(self._command)
-        self._trainer_defaults = _dump(subparser, subparser.get_defaults())["trainer"]
+        self._trainer_defaults = deepcopy(_defaults(subparser)["trainer"])
         self._checkpoint = resume.find_checkpoint(self._job, layers.stack(line.layers))
         saved = checkpoint.read(self._checkpoint) if self._checkpoint else None
         of_a_command = saved and checkpoint.section(saved).get("config")
@@ -192,6 +193,11 @@ class MageCLI(LightningCLI):
 
 def _dump(parser: LightningArgumentParser, values: Any) -> Tree:
     return dict(yaml.safe_load(parser.dump(values, skip_unset=False, skip_validation=True)))
+
+
+@cache
+def _defaults(parser: LightningArgumentParser) -> Tree:
+    return _dump(parser, parser.get_defaults())
 
 
 def _quieten() -> None:

@@ -1,6 +1,7 @@
 """The `mage` command. Each command imports what it needs, so only those with a model load torch."""
 
 import argparse
+import gc
 import inspect
 import io
 import json
@@ -37,6 +38,7 @@ _FLAGS_OF_FIT = (
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     args = list(sys.argv[1:] if argv is None else argv)
+    gc.set_threshold(50_000)  # imports and rollouts make many objects that live long
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a model's characters
         sys.stdout.reconfigure(errors="backslashreplace")
     if logging.lastResort:

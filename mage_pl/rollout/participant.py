@@ -18,6 +18,8 @@ from mage_pl.core.tools import Calls
 from mage_pl.core.trajectory import Episode, Kind, Memo, MetaEpisode, Reply, Step, Turn
 from mage_pl.rollout import contracts, plain_tools, prompts, replies
 
+_NO_CALLS = Calls()
+
 
 class Ask(NamedTuple):
     """A turn that waits for its reply.
@@ -123,9 +125,8 @@ class Participant:
         )
         unlisted, text = env.takes_any_reply and self.speaker is None, replies.in_full(turn.reply)
         turn.action = replies.read_action(text, form.format, legal, unlisted=unlisted)
-        calls = turn.reply.calls or (
-            plain_tools.read(replies.said(text)) if self._tools else Calls()
-        )
+        spoken = replies.said(text)
+        calls = turn.reply.calls or (plain_tools.read(spoken) if self._tools else _NO_CALLS)
         if calls.each:
             turn.action, self._calling = "; ".join(map(str, calls.each)), (asked, calls)
         self.steps.append(Step(seen.text, turn.action))
@@ -143,8 +144,8 @@ class Participant:
             self._told = len(self._lines) - bool(turn.action is None)
         if turn.action is None and not unlisted:
             return None
-        spoken, ids = replies.said(text), turn.reply.ids
-        return Action(turn.action or "", turn.reply.text, spoken, form.format, ids, calls)
+        reply = turn.reply
+        return Action(turn.action or "", reply.text, spoken, form.format, reply.ids, calls)
 
     def end(self, outcome: Outcome) -> Episode:
         self.see(outcome)

@@ -9,6 +9,7 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -145,10 +146,10 @@ def _constrained_decisions(ids: Tokens, choices: tuple[Tokens, ...]) -> list[tup
 
 def _score(logits: Tensor, targets: _Targets, temperature: float, free: Any) -> tuple[Tensor, ...]:
     device, allowed = logits.device, [tokens for _, tokens in targets.sites]
-    rows = torch.tensor(targets.rows)
+    rows = torch.from_numpy(np.array(targets.rows))  # several times as fast as `torch.tensor`
     order = rows[:, 0].argsort(stable=True)
     site, column = rows[order].to(device).T.contiguous()
-    stored = torch.tensor(targets.stored, dtype=torch.float32)[order].to(device).T
+    stored = torch.from_numpy(np.array(targets.stored, np.float32))[order].to(device).T
     if not allowed[0]:
         logprob, entropy = free.apply(logits, site, column, temperature)
         return logprob, entropy[site], torch.zeros_like(logprob), *stored

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -12,6 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 from helpers import ROOT, read_rollouts
+from runs import finish, started
 
 from mage_pl import Environment, Population, plugin, support
 from mage_pl.config import layers, registry
@@ -91,9 +91,8 @@ def test_the_four_main_kinds_are_generated_installed_tested_and_trained_with(
     pip = "-m pip install --quiet --no-deps --no-build-isolation --no-index --target site"
     subprocess.run([sys.executable, *pip.split(), *(f"./{name}" for name in names)], check=True)
     alone = {"PYTHONPATH": str(Path("site").absolute()), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    command = [sys.executable, "-m", "pytest", "--import-mode=importlib", *names]
-    tested = subprocess.run(command, env=os.environ | alone, capture_output=True, text=True)
-    assert "4 passed" in tested.stdout, tested.stdout
+    with started("-m", "pytest", "--import-mode=importlib", *names, **alone) as tests:
+        assert "4 passed" in finish(tests)
     monkeypatch.syspath_prepend(alone["PYTHONPATH"])
     registry._entries.cache_clear()
     request.addfinalizer(registry._entries.cache_clear)

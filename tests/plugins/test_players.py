@@ -138,14 +138,13 @@ def test_any_model_is_an_opponent(fit, mage):
     player = {"name": "model", "path": save_model("rival"), "reply": {"format": "choice"}}
     fit("run", *SMALL, only(**player, memory="transcripts"), steps=1)
     assert {line["opponent"] for line in read_rollouts("run")} == {"model"}
-    results = []
-    for scale in (0.2, -0.2):  # other weights play otherwise
+    for run in ("one", "opposite"):  # opposite logits play otherwise
         model = AutoModelForCausalLM.from_pretrained("rival")
-        model.lm_head.weight.data *= scale
+        model.model.norm.weight.data *= -1
         model.save_pretrained("rival")
-        mage("test", "--ckpt_path=run", only(**player, temperature=0))
-        results.append(json.loads(Path("run/test.json").read_text())["panels"]["in_domain"])
-    assert results[0]["episodes"] != results[1]["episodes"]
+        fit(run, *SMALL, only(**player, temperature=0), steps=1)
+    assert read_rollouts("one") != read_rollouts("opposite")
+    mage("test", "--ckpt_path=one")
     assert "nowhere" in fit("lost", only(name="model", path="./nowhere"), status=2).err
 
 

@@ -24,8 +24,10 @@ class Product:
             self.panels = torch.empty(-(-outputs // _PANEL), words, _PANEL, dtype=torch.int32)
             call("lay_out", matrix.dtype, self.panels, matrix, *self._sizes)
         else:
-            padded = functional.pad(matrix.T.view(torch.int32), (0, 0, 0, -outputs % _PANEL))
-            self.panels = padded.view(-1, _PANEL, words).mT.contiguous()
+            rows = matrix.T.view(torch.int32)
+            if outputs % _PANEL:  # `pad` copies, even to add nothing
+                rows = functional.pad(rows, (0, 0, 0, -outputs % _PANEL))
+            self.panels = rows.view(-1, _PANEL, words).mT.contiguous()
 
     def __call__(self, x: Tensor) -> Tensor:
         x = x.to(self._dtype).contiguous()

@@ -58,7 +58,7 @@ def test_a_group_takes_turns_at_the_server_and_shares_its_start(url, in_play):
 
 
 def test_it_passes_the_checks_and_trains_and_a_checkpoint_alone_calls_no_server(url, mage):
-    env = f"--data.env={{url: '{url}', max_turns: 2, forfeit: -1}}"
+    env = f"--data.env={{url: '{url}', max_turns: 2, forfeit: -1, reset: {{tries: 2}}}}"
     mage("check", "openenv", env)
     data = "--data={groups: 1, group_size: 2, validation: {tasks: 2}, test: {tasks: 2}}"
     model = "--model={policy: {name: scratch, lora: null}, rollout: {episodes: 1}}"
