@@ -28,6 +28,7 @@ from torch import Tensor
 from torch.distributed.device_mesh import init_device_mesh
 
 from mage_pl.core.messages import Request
+from mage_pl.core.ranks import Ranks
 from mage_pl.core.settings import (
     LoraSettings,
     LossSettings,
@@ -40,7 +41,6 @@ from mage_pl.core.trajectory import Reply, Turn
 from mage_pl.inference.engine import Engine
 from mage_pl.model import flex, loading, scratch, shards
 from mage_pl.model.policy import Policy
-from mage_pl.rollout.ranks import Ranks
 from mage_pl.training.batch import MicroBatch
 from mage_pl.training.loss import Terms, policy_loss
 from mage_pl.training.update import Updater

@@ -20,6 +20,7 @@ from mage_pl.core.environment import Split as Split
 from mage_pl.core.environment import Task as Task
 from mage_pl.core.errors import ConfigError as ConfigError
 from mage_pl.core.errors import RunError as RunError
+from mage_pl.core.errors import SamplerLost as SamplerLost
 from mage_pl.core.errors import require_positive as require_positive
 from mage_pl.core.errors import require_range as require_range
 from mage_pl.core.loss import Loss as Loss
@@ -35,8 +36,10 @@ from mage_pl.core.plugins import Memory as Memory
 from mage_pl.core.plugins import Normalizer as Normalizer
 from mage_pl.core.plugins import Objective as Objective
 from mage_pl.core.plugins import Population as Population
-from mage_pl.core.plugins import Sampler as Sampler
 from mage_pl.core.prompt_settings import PromptSettings as PromptSettings
+from mage_pl.core.sampler import Sampler as Sampler
+from mage_pl.core.sampler import Site as Site
+from mage_pl.core.sampler import Sizes as Sizes
 from mage_pl.core.settings import LoraSettings as LoraSettings
 from mage_pl.core.settings import LossSettings as LossSettings
 from mage_pl.core.settings import OptimizerSettings as OptimizerSettings

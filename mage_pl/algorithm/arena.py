@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from mage_pl.algorithm.task_source import TaskSource
@@ -16,7 +17,7 @@ from mage_pl.core.trajectory import Group
 from mage_pl.evaluation import evaluate
 from mage_pl.files import atomic
 from mage_pl.rollout import scheduler
-from mage_pl.rollout.runner import Runner
+from mage_pl.rollout.runner import EXACT, Runner
 
 log = logging.getLogger(__name__)
 _CACHE_VERSION = 2
@@ -38,13 +39,12 @@ class StepArena:
 
     def play(self, tasks: Sequence[Task], size: int, episodes: int | None = None) -> list[Group]:
         settings = evaluate.whole(self.settings, episodes)
-        with self._runner.playing() as play:
-            return scheduler.play_groups(tasks, size, settings, self._runner.memory, play)
+        memory = self._runner.memory
+        return self._runner.trying(partial(scheduler.play_groups, tasks, size, settings, memory))
 
     def exact_rewards(self, tasks: Sequence[Task]) -> list[list[float]]:
-        settings = evaluate.whole(self.settings)
-        with self._runner.evaluating() as play:
-            return evaluate.exact_rewards(tasks, settings, self._runner.memory, play)
+        settings, memory = evaluate.whole(self.settings), self._runner.memory
+        return self._runner.trying(partial(evaluate.exact_rewards, tasks, settings, memory), EXACT)
 
     def snapshot(self) -> dict[str, Any]:
         return self._runner.policy.snapshot() if self._runner.policy else {}

@@ -5,17 +5,19 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from mage_pl.algorithm import credit
 from mage_pl.algorithm.arena import StepArena
+from mage_pl.algorithm.schedule import InTurn
 from mage_pl.algorithm.task_source import TaskSource
 from mage_pl.config import registry
 from mage_pl.core.errors import ConfigError, answering_for
 from mage_pl.core.plugins import Arena, Normalizer, Objective, Stateful
 from mage_pl.core.trajectory import Group
 from mage_pl.rollout.runner import Runner
-from mage_pl.rollout.scheduler import play_groups
+from mage_pl.rollout.scheduler import Batch
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +55,14 @@ class Orchestrator:
     """Owns the order of a step, and the state of the plugins that learn along the way."""
 
     def __init__(
-        self, tasks: TaskSource, runner: Runner, objective: Objective, normalizer: Normalizer
+        self,
+        tasks: TaskSource,
+        runner: Runner,
+        objective: Objective,
+        normalizer: Normalizer,
+        schedule: InTurn = InTurn(),
     ) -> None:
-        self.tasks, self.runner = tasks, runner
+        self.tasks, self.runner, self._schedule = tasks, runner, schedule
         self._objective, self._normalizer = objective, normalizer
         self.plugins: dict[str, Stateful] = {
             **({"population": tasks.data.population} if tasks.data.population else {}),
@@ -66,12 +73,13 @@ class Orchestrator:
     def step(self, step: int, learner: Learner) -> StepResult:
         seconds: dict[str, float] = {}
         with _timed(seconds, "rollout"), learner.watching():
-            experience = self.collect(step)
+            experience = self.runner.ranks.replayed(partial(self.collect, step))
         with _timed(seconds, "credit"), self._answering_for("the objective or the normalizer"):
             for group in credit.regroup(experience.kept, self._normalizer):
                 credit.assign(group, self._objective, self._normalizer)
         with _timed(seconds, "update"):
-            figures = {f"update/{k}": v for k, v in learner.learn(experience.kept, step).items()}
+            learned = self._schedule.updating(partial(learner.learn, experience.kept, step))
+        figures = {f"update/{name}": value for name, value in learned.items()}
         with _timed(seconds, "plugins"):
             for kind, plugin in self.plugins.items():
                 with self._answering_for(f"the {kind}'s `update`"):
@@ -84,19 +92,14 @@ class Orchestrator:
 
     def collect(self, step: int) -> Experience:
         """Play a step's groups, and others in place of those that the curriculum refuses."""
-        tasks, data, runner = self.tasks, self.tasks.data, self.runner
-        wanted = data.groups
-        played: list[Group] = []
+        data, runner, wanted = self.tasks.data, self.runner, self.tasks.data.groups
         kept: list[Group] = []
-        with runner.playing() as play:
+        with self._schedule.playing(runner, step, self._draw) as (played, play):
             for redraw in range(data.curriculum.max_redraws + 1):
-                # As many as should fill the batch, at the rate so far.
-                count = -((len(kept) - wanted) * len(played) // max(len(kept), 1))
-                with self._answering_for("the curriculum or the population"):
-                    batch = tasks.batch(step, redraw, min(count, wanted))
-                played += play_groups(
-                    batch, data.group_size, runner.settings, runner.memory, play, tasks.vary
-                )
+                if redraw:  # as many as should fill the batch, at the rate so far
+                    count = -((len(kept) - wanted) * len(played) // max(len(kept), 1))
+                    batch = self._draw(step, redraw, min(count, wanted))
+                    played += batch.groups(play(batch.matches))
                 with self._answering_for("the curriculum's `keeps`"):
                     kept = list(filter(data.curriculum.keeps, played))
                 if len(kept) >= wanted:
@@ -107,6 +110,12 @@ class Orchestrator:
                 *(step + 1, len(kept), wanted, len(played) - len(kept)),
             )
         return Experience(played, kept)
+
+    def _draw(self, step: int, redraw: int = 0, count: int | None = None) -> Batch:
+        tasks, runner = self.tasks, self.runner
+        with self._answering_for("the curriculum or the population"):
+            drawn = tasks.batch(step, redraw, count)
+        return Batch.of(drawn, tasks.data.group_size, runner.settings, runner.memory, tasks.vary)
 
     def measure(self, step: int) -> None:
         """Let the plugins play the agent: before a run's first step, and after each."""

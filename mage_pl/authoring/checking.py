@@ -18,7 +18,8 @@ from mage_pl.core.contracts import require_hooks
 from mage_pl.core.environment import Environment, Player
 from mage_pl.core.errors import ConfigError, RunError, cause
 from mage_pl.core.loss import Loss
-from mage_pl.core.plugins import KINDS, Memory, Objective, Sampler
+from mage_pl.core.plugins import KINDS, Memory, Objective
+from mage_pl.core.sampler import Sampler
 from mage_pl.files import printing
 
 _CHECKS: dict[type, Any] = {
@@ -86,6 +87,8 @@ def results(kind: type, plugin: Any, flags: Sequence[str]) -> Iterator[Result]:
     finally:
         with suppress(Exception, SystemExit):  # a fault in closing has a check of its own
             bench.env.close()
+        with suppress(Exception, SystemExit):
+            bench.parts[Sampler].close()
 
 
 def _run(title: str, check: Check, *, first: bool) -> Result:

@@ -25,7 +25,8 @@ from mage_pl.config.sections import DataConfig
 from mage_pl.core.chance import derive
 from mage_pl.core.environment import Environment, Opponent, Split, Task
 from mage_pl.core.errors import ConfigError
-from mage_pl.core.plugins import Arena, Curriculum, Draw, Normalizer, Objective, Population, Sampler
+from mage_pl.core.plugins import Arena, Curriculum, Draw, Normalizer, Objective, Population
+from mage_pl.core.sampler import Sampler
 from mage_pl.core.trajectory import Group, MetaEpisode
 from mage_pl.rollout import tasks
 from mage_pl.rollout.runner import Runner

@@ -16,7 +16,8 @@ from mage_pl.cli import print_panel, terminal
 from mage_pl.config.sections import Config
 from mage_pl.config.trees import Tree
 from mage_pl.core.errors import ConfigError, RunError
-from mage_pl.model import checkpoint
+from mage_pl.core.sampler import Site
+from mage_pl.model import checkpoint, hardware
 from mage_pl.model.checkpoint import LAST
 from mage_pl.runs import resume
 from mage_pl.runs.signals import Stopped
@@ -45,6 +46,8 @@ class Job:
                 getattr(self, command)()
         except MisconfigurationException as error:
             raise ConfigError(f"trainer: {error}") from error
+        finally:
+            self.model.stop_sampling()
 
     def fit(self) -> None:
         trainer, folder = self.trainer, Path(self.trainer.default_root_dir)
@@ -100,6 +103,8 @@ class Job:
             checkpoint.restore(checkpoint.read(self.checkpoint), model.policy)
         model.to(self.trainer.strategy.root_device)
         self._say_whose_weights()
+        gpu = hardware.gpu_number(model.device)
+        model.config.sampler.open(Site(model.config.rollout, device=gpu))
         with model.runner().responder(*self.data.test.decoding) as responder:
             terminal.play(task, model.config.rollout, model.config.memory, responder)
 

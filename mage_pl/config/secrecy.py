@@ -10,7 +10,8 @@ from mage_pl.config.interpolation import literal
 from mage_pl.config.trees import Key, Tree, dotted, leaves, rewritten
 from mage_pl.core.environment import Environment
 from mage_pl.core.errors import ConfigError
-from mage_pl.core.plugins import KINDS, Sampler
+from mage_pl.core.plugins import KINDS
+from mage_pl.core.sampler import Sampler
 from mage_pl.files.documents import outwards
 
 WITHHELD = "<withheld from the checkpoint>"

@@ -13,7 +13,8 @@ from mage_pl.config.trees import Tree
 from mage_pl.core.environment import Environment, Opponent, Split
 from mage_pl.core.errors import ConfigError, SettingError, require_positive, require_range
 from mage_pl.core.loss import Loss
-from mage_pl.core.plugins import Curriculum, Memory, Normalizer, Objective, Population, Sampler
+from mage_pl.core.plugins import Curriculum, Memory, Normalizer, Objective, Population
+from mage_pl.core.sampler import Sampler
 from mage_pl.core.settings import (
     MAX_META_EPISODES,
     LossSettings,

@@ -28,6 +28,10 @@ class RunError(RuntimeError):
     """A run that cannot go on. The command exits with status 1."""
 
 
+class SamplerLost(RunError):
+    """A sampler's server has died, and its next `load` will start another."""
+
+
 class Interrupted(BaseException):
     """A signal ends play that takes too long. No plugin's `except Exception` can swallow it."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Hashable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from mage_pl.core.chance import Chance
@@ -17,8 +16,8 @@ from mage_pl.core.environment import (
     Task,
 )
 from mage_pl.core.loss import Loss
-from mage_pl.core.messages import Completion, Request
-from mage_pl.core.settings import PolicySettings, RolloutSettings
+from mage_pl.core.sampler import Sampler
+from mage_pl.core.settings import RolloutSettings
 from mage_pl.core.trajectory import Episode, Group, Memo, MetaEpisode
 
 
@@ -169,46 +168,6 @@ class Normalizer(Stateful, ABC):
     @abstractmethod
     def advantages(self, group: Group) -> list[list[float]]:
         """For each member, the advantage of each turn. Scores and returns are filled in."""
-
-
-class LanguageModel(Protocol):
-    """What a sampler is given to load."""
-
-    model: Any  # of transformers, or of PEFT
-    tokenizer: Any
-
-    def save_adapter(self, folder: Path) -> None:
-        """Write a PEFT adapter."""
-
-
-class Sampler(ABC):
-    """Token ids in; token ids, log-probabilities and a finish reason out.
-
-    Attributes:
-        exact: Its log-probabilities are the trainer's own, so no pass need recompute them.
-        text_only: It plays a model of its own, in text. It can be tested, and not trained.
-    """
-
-    exact: bool = False
-    text_only: bool = False
-
-    def check(self, policy: PolicySettings) -> None:
-        """Raise `ConfigError` if a run cannot work. This is called before the model loads."""
-
-    @abstractmethod
-    def load(self, policy: LanguageModel | None) -> None:
-        """Take the newest weights, before every batch of rollouts; `None` if `text_only`."""
-
-    @abstractmethod
-    def submit(self, request: Request) -> None:
-        """Queue a request, and return at once."""
-
-    @abstractmethod
-    def poll(self) -> list[Completion]:
-        """Work for a short while, and return what has finished."""
-
-    def unload(self) -> None:
-        """Free what only sampling needs. This is called after every batch, a failed one too."""
 
 
 class PluginKind(NamedTuple):

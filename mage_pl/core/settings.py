@@ -13,6 +13,7 @@ from mage_pl.core.prompt_settings import PromptSettings
 Schedule = float | list[tuple[int, float]]
 ReplyFormat = Literal["tagged", "boxed", "plain", "bare", "choice"]
 MAX_EPISODES = 10_000
+MAX_STALENESS = 64
 MAX_META_EPISODES = 1_000_000  # played at once
 
 
@@ -146,6 +147,8 @@ class RolloutSettings:
         length_penalty: Taken from a free reply at its limit; it rises from 0 at half the limit.
         misreport_penalty: Taken from a reflection that does not restate how the episode ended.
         prompts: A system message, and other wording for each part of a prompt.
+        max_staleness: Steps by which the weights that play may lag. Above 0, later steps are
+            played during an update.
     """
 
     episodes: int = 3
@@ -161,11 +164,13 @@ class RolloutSettings:
     length_penalty: float = 0.0
     misreport_penalty: float = 0.0
     prompts: PromptSettings = field(default_factory=PromptSettings)
+    max_staleness: int = 0
 
     def __post_init__(self) -> None:
         require_positive(self, "episodes", "temperature", "max_prompt_tokens")
         require_range(self, "episodes", low=1, high=MAX_EPISODES)
         require_range(self, "invalid_penalty", "length_penalty", "misreport_penalty")
+        require_range(self, "max_staleness", high=MAX_STALENESS)
         if self.total_turns != "auto":
             require_positive(self, "total_turns")
 

@@ -57,6 +57,7 @@ class Reply:
     """A reply, with the very tokens that were sampled. Training uses these, never the text.
 
     `calls` is set where they are in the model's own format, and so were read from the tokens.
+    `version` is the steps behind the weights that began it, where sampling runs beside training.
     """
 
     text: str = ""
@@ -68,6 +69,7 @@ class Reply:
     cut: bool = False
     memos_dropped: int = 0
     calls: Calls | None = None
+    version: int | None = None
 
 
 @dataclass

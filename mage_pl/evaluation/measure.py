@@ -1,16 +1,17 @@
 """Has a runner play a panel, and then its controls."""
 
+from functools import partial
 from typing import Any, get_args
 
 from mage_pl.evaluation import evaluate, summary
 from mage_pl.evaluation.evaluate import Control, Played
-from mage_pl.rollout.runner import Runner
+from mage_pl.rollout.runner import EXACT, Runner
 from mage_pl.rollout.tasks import Panel
 
 
 def play(runner: Runner, panel: Panel, control: Control | None = None) -> Played:
-    with runner.evaluating(panel.settings) as play_all:
-        return evaluate.play_panel(panel, runner.settings, runner.memory, play_all, control)
+    work = partial(evaluate.play_panel, panel, runner.settings, runner.memory, control=control)
+    return runner.trying(work, panel.settings)
 
 
 def against_controls(runner: Runner, panel: Panel, played: Played) -> dict[str, Any]:
@@ -21,7 +22,6 @@ def against_controls(runner: Runner, panel: Panel, played: Played) -> dict[str, 
     }
     entry = summary.summarize(panel, runner.settings, played, controls)
     if panel.env.value(panel.env.seats[0]) is not None:
-        with runner.evaluating() as play_all:
-            loss = evaluate.exploitability(panel, runner.settings, runner.memory, play_all)
-        entry["exploitability"] = loss
+        work = partial(evaluate.exploitability, panel, runner.settings, runner.memory)
+        entry["exploitability"] = runner.trying(work, EXACT)
     return entry

@@ -72,4 +72,4 @@ def _turn(turn: Turn) -> dict[str, Any]:
         "invalid": turn.invalid,
         "cut": turn.reply.cut,
         "memos_dropped": turn.reply.memos_dropped,
-    }
+    } | ({} if turn.reply.version is None else {"weights_version": turn.reply.version})

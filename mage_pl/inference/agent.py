@@ -15,12 +15,13 @@ from mage_pl.config.trees import Tree
 from mage_pl.core.environment import Observation, Opponent, Outcome, Player, Task
 from mage_pl.core.errors import ConfigError
 from mage_pl.core.messages import Action
-from mage_pl.core.plugins import Memory, Sampler
+from mage_pl.core.plugins import Memory
+from mage_pl.core.sampler import Sampler, Site
 from mage_pl.core.settings import PolicySettings, RolloutSettings
 from mage_pl.core.trajectory import Episode, MetaEpisode, Reply
 from mage_pl.files import migrations
 from mage_pl.files.text import read_text, user_path
-from mage_pl.model import checkpoint, loading
+from mage_pl.model import checkpoint, hardware, loading
 from mage_pl.model.policy import Policy
 from mage_pl.rollout.briefing import Briefing
 from mage_pl.rollout.participant import Ask, Participant
@@ -47,6 +48,7 @@ class Agent:
         task = Task(briefing, seed, opponent=anyone if briefing.has_opponent else None)
         self._side = Participant(MetaEpisode(task), 0, runner.settings, runner.memory)
         self._held, self._playing, self._seen = ExitStack(), False, ""
+        self._held.callback(runner.sampler.close)
         self._responder = self._held.enter_context(runner.alone(temperature))
         self.notes: list[str] = []
         self.reply = Reply()
@@ -100,6 +102,7 @@ class Agent:
             if saved:
                 checkpoint.restore(saved, policy)
             policy.to(device)
+        sampler.open(Site(rollout, device=hardware.gpu_number(torch.device(device))))
         return cls(Runner(policy, sampler, rollout, memory), briefing, toolbox, temperature, seed)
 
     def act(self, observation: str, actions: Sequence[str] = ()) -> str | None:

@@ -8,7 +8,8 @@ import torch
 
 from mage_pl.config import interpolation, schema
 from mage_pl.core.errors import ConfigError
-from mage_pl.core.plugins import Memory, Sampler
+from mage_pl.core.plugins import Memory
+from mage_pl.core.sampler import Sampler
 from mage_pl.core.settings import PolicySettings, RolloutSettings
 from mage_pl.model import checkpoint, loading
 from mage_pl.model.policy import Policy

@@ -33,6 +33,10 @@ def dtype(precision: str) -> torch.dtype:
     return _DTYPES[precision]
 
 
+def gpu_number(device: torch.device) -> int | None:
+    return device.index or 0 if device.type == "cuda" else None
+
+
 def memory() -> float:
     """The most bytes that weights could take here: the memory, its swap, and that of any GPUs."""
     try:

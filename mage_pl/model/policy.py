@@ -36,6 +36,7 @@ class Policy(nn.Module):
         reuses_rows, joins_rows: With no tree, whether sampling can use the model's own cache, and
             whether rows of several lengths can share one.
         switch: Sequences longer than this cannot share a pass, or a cache, with the others.
+        is_part: Whether it is the language model alone of a checkpoint that holds more.
         context: The most tokens that one prompt and its reply may have.
     """
 
@@ -52,6 +53,7 @@ class Policy(nn.Module):
         self.settings = settings = source.settings
         self.model, self.dtype = source.load(dtype, seed), dtype
         self.tokenizer = source.tokenizer
+        self.is_part = type(self.base.config) is not type(source.config)
         self.chat = Chat(
             self.tokenizer, settings.chat_options, _stop_ids(self.base), rollout.max_prompt_tokens
         )
@@ -137,6 +139,9 @@ class Policy(nn.Module):
         trained = ((name, p) for name, p in self.base.named_parameters() if p.requires_grad)
         return {name: whole(weight.detach()).to("cpu", copy=True) for name, weight in trained}
 
+    def take(self, snapshot: dict[str, Tensor]) -> None:
+        self.base.load_state_dict(snapshot, strict=False)
+
     def identity(self) -> Any:
         """What decides how it plays. Adapters that were never trained change nothing."""
         weights = self.model.named_parameters()
@@ -200,11 +205,25 @@ class Policy(nn.Module):
         logits = output.logits if keeps else output.logits[:, self.tensor(keep)]
         return logits, getattr(output, self._cache_name, None)
 
-    def save_adapter(self, folder: Path) -> None:
-        """Write a PEFT adapter. Under FSDP all ranks must call this, and only it is gathered."""
+    def save_adapter(self, folder: Path | None) -> None:
         own = ((k, p) for k, p in self.model.named_parameters() if p.requires_grad or "lora_" in k)
         weights = {name: whole(weight.detach()).cpu() for name, weight in own}
-        self.model.save_pretrained(folder, state_dict=weights, save_embedding_layers=False)
+        if folder:
+            self.model.save_pretrained(folder, state_dict=weights, save_embedding_layers=False)
+
+    def save_weights(self, folder: Path | None) -> None:
+        """In the type that they are computed in. One is gathered at a time, and tied ones once."""
+        weights, seen = {}, set()
+        for name, weight in self.base.state_dict(keep_vars=True).items():
+            if "lora_" not in name and id(weight) not in seen:
+                seen.add(id(weight))
+                dtype = self.dtype if isinstance(weight, nn.Parameter) else weight.dtype
+                gathered = whole(weight.detach().to(dtype))
+                if folder:
+                    weights[name.replace(".base_layer", "")] = gathered.cpu()
+        if folder:
+            self.base.save_pretrained(folder, state_dict=weights)
+            self.tokenizer.save_pretrained(folder)
 
     def tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(values, device=self.device)

@@ -8,7 +8,8 @@ from typing import Any
 
 from mage_pl.core.errors import ConfigError
 from mage_pl.core.messages import Completion, Message, Tokens
-from mage_pl.core.plugins import Memory, Sampler
+from mage_pl.core.plugins import Memory
+from mage_pl.core.sampler import Sampler
 from mage_pl.core.trajectory import Episode, Memo
 
 _ROLES = "system", "user", "assistant"

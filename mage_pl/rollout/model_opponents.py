@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections import Counter
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -58,8 +59,9 @@ class Snapshot(ModelOpponent):
 class Router:
     """Sends each question to whoever must answer it. Opponents are started as they are needed."""
 
-    def __init__(self, agent: Responder, runner: "Runner", held: ExitStack) -> None:
-        self._responders, self._runner, self._held = {id(None): agent}, runner, held
+    def __init__(self, agent: Responder, runner: Callable[[], "Runner"]) -> None:
+        self._responders, self._runner = {id(None): agent}, runner
+        self._held: dict[int, ExitStack] = {}
         self._pending: Counter[int] = Counter()
 
     def submit(self, key: int, ask: Ask) -> None:
@@ -67,10 +69,21 @@ class Router:
         if speaker not in self._responders:
             if not isinstance(ask.speaker, ModelOpponent):
                 raise ConfigError("only the built-in model opponents may set `reads`")
-            started = ask.speaker.responder(self._runner)
-            self._responders[speaker] = self._held.enter_context(started)
+            held = ExitStack()
+            self._responders[speaker] = held.enter_context(ask.speaker.responder(self._runner()))
+            self._held[speaker] = held
         self._pending[speaker] += 1
         self._responders[speaker].submit(key, ask)
+
+    def rest(self) -> None:
+        """Free the opponents that owe no reply."""
+        for speaker in [speaker for speaker in self._held if not self._pending[speaker]]:
+            del self._responders[speaker], self._pending[speaker]
+            self._held.pop(speaker).close()
+
+    def close(self) -> None:
+        self._pending.clear()
+        self.rest()
 
     def poll(self) -> list[tuple[int, Reply]]:
         replies = []

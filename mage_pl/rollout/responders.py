@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from mage_pl.core.errors import ConfigError
 from mage_pl.core.messages import Completion, Request, Tokens
-from mage_pl.core.plugins import Sampler
+from mage_pl.core.sampler import Sampler
 from mage_pl.core.trajectory import Reply
 from mage_pl.rollout import contracts
 from mage_pl.rollout.chat import Chat, Encoded

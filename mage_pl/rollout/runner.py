@@ -1,22 +1,24 @@
 """Seats the present weights at matches: for training, for panels, and as a frozen opponent."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol, Self
 
 from mage_pl.config.schema import plugin
 from mage_pl.core.errors import ConfigError
-from mage_pl.core.plugins import LanguageModel, Memory, Sampler
+from mage_pl.core.plugins import Memory
+from mage_pl.core.ranks import Ranks, T
+from mage_pl.core.sampler import LanguageModel, Sampler
 from mage_pl.core.settings import PanelSettings, RolloutSettings
+from mage_pl.rollout import dealing
 from mage_pl.rollout.chat import Chat
 from mage_pl.rollout.model_opponents import Router
-from mage_pl.rollout.ranks import Ranks
 from mage_pl.rollout.responders import Greedy, ModelResponder, Responder, TextResponder
 from mage_pl.rollout.scheduler import PlayAll
 
-_EXACT = PanelSettings(exact=True)
+EXACT = PanelSettings(exact=True)
 
 
 class Weights(LanguageModel, Protocol):
@@ -26,6 +28,8 @@ class Weights(LanguageModel, Protocol):
 
     def snapshot(self) -> dict[str, Any]: ...
 
+    def take(self, snapshot: dict[str, Any]) -> None: ...
+
     def with_weights(self, snapshot: dict[str, Any]) -> Self: ...
 
     def identity(self) -> Any:
@@ -34,32 +38,46 @@ class Weights(LanguageModel, Protocol):
 
 @dataclass(frozen=True)
 class Runner:
-    """`policy` is `None` for a sampler that is `text_only`."""
+    """`policy` is `None` for a sampler that is `text_only`. `make_way` frees one that is in use."""
 
     policy: Weights | None
     sampler: Sampler
     settings: RolloutSettings
     memory: Memory
     ranks: Ranks = field(default_factory=Ranks)
+    make_way: Callable[[], None] = field(default=lambda: None)
 
     @contextmanager
     def playing(self) -> Iterator[PlayAll]:
         """Plays matches as training does."""
         with self.responder(self.settings.temperature) as responder:
-            yield partial(self.ranks.play, responder=responder)
+            yield partial(dealing.play, responder=responder, ranks=self.ranks)
 
     @contextmanager
-    def evaluating(self, panel: PanelSettings = _EXACT) -> Iterator[PlayAll]:
+    def evaluating(self, panel: PanelSettings) -> Iterator[PlayAll]:
         # A branch finds its forks by being played, so each rank plays all of an exact panel.
         ranks = Ranks() if panel.exact else self.ranks
         with self.responder(*panel.decoding) as responder:
-            yield partial(ranks.play, responder=responder)
+            yield partial(dealing.play, responder=responder, ranks=ranks)
+
+    def trying(self, work: Callable[[PlayAll], T], panel: PanelSettings | None = None) -> T:
+        """What `work` makes of playing as that panel does, or else as training does.
+
+        It is called again if the sampler is lost.
+        """
+
+        def once() -> T:
+            with self.evaluating(panel) if panel else self.playing() as play:
+                return work(play)
+
+        return self.ranks.replayed(once)
 
     @contextmanager
     def responder(self, *decoding: float) -> Iterator[Responder]:
         """Answers for the present weights, and for any opponents that are models."""
-        with ExitStack() as held:
-            yield Router(held.enter_context(self.alone(*decoding)), self, held)
+        self.make_way()
+        with self.alone(*decoding) as agent, closing(Router(agent, lambda: self)) as router:
+            yield router
 
     @contextmanager
     def alone(self, *decoding: float) -> Iterator[Responder]:

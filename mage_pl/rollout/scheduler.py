@@ -7,8 +7,10 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from itertools import groupby
+from typing import Self
 
 from mage_pl.core.contracts import ContractError
 from mage_pl.core.environment import Environment, Task
@@ -23,18 +25,15 @@ from mage_pl.rollout.responders import Responder
 
 log = logging.getLogger(__name__)
 MAX_FAILURES_IN_A_ROW = 64
+_GLANCE = 0.1  # seconds, after which it looks whether it has played enough
 _Step = Ask | MetaEpisode | BaseException
 Results = list[MetaEpisode | str]  # for each match: what happened, or why it crashed or hung
 PlayAll = Callable[[Sequence[Match]], Results]
 
 
 def play(matches: Sequence[Match], responder: Responder) -> Results:
-    scheduler = Scheduler(matches, responder)
-    try:
-        scheduler.run()
-    finally:
-        scheduler.close()
-    return [scheduler.results[key] for key in range(len(matches))]
+    with closing(Scheduler(responder)) as scheduler:
+        return scheduler.results_of(scheduler.add(matches))
 
 
 def capacity(env: Environment) -> int:
@@ -48,19 +47,42 @@ def play_groups(
     settings: RolloutSettings,
     memory: Memory,
     play_all: PlayAll,
-    vary: Callable[[Task, int], Task] = lambda task, member: task,
 ) -> list[Group]:
-    """Play each task `size` times. Failures are counted and left out, unless they are many."""
-    matches = [Match(vary(task, n), n, settings, memory) for task in tasks for n in range(size)]
-    groups = [Group(task) for task in tasks]
-    results = play_all(matches)
-    report_failures(results)
-    for index, result in enumerate(results):
-        if isinstance(result, MetaEpisode):
-            groups[index // size].members.append(result)
-        else:
-            groups[index // size].failures.append(result)
-    return groups
+    """Play each task `size` times."""
+    batch = Batch.of(tasks, size, settings, memory, lambda task, member: task)
+    return batch.groups(play_all(batch.matches))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A task for each group, and a match for each of its members."""
+
+    tasks: Sequence[Task]
+    size: int
+    matches: list[Match]
+
+    @classmethod
+    def of(
+        cls,
+        tasks: Sequence[Task],
+        size: int,
+        settings: RolloutSettings,
+        memory: Memory,
+        vary: Callable[[Task, int], Task],
+    ) -> Self:
+        matches = [Match(vary(task, n), n, settings, memory) for task in tasks for n in range(size)]
+        return cls(tasks, size, matches)
+
+    def groups(self, results: Results) -> list[Group]:
+        """Failures are counted and left out, unless they are many."""
+        report_failures(results)
+        groups = [Group(task) for task in self.tasks]
+        for index, result in enumerate(results):
+            if isinstance(result, MetaEpisode):
+                groups[index // self.size].members.append(result)
+            else:
+                groups[index // self.size].failures.append(result)
+        return groups
 
 
 def report_failures(results: Results) -> None:
@@ -80,22 +102,54 @@ def report_failures(results: Results) -> None:
 class Scheduler:
     """The matches in play. Each waits for a reply, or for its environment in a thread."""
 
-    def __init__(self, matches: Sequence[Match], responder: Responder) -> None:
-        self.matches, self.responder = matches, responder
+    def __init__(self, responder: Responder) -> None:
+        self.responder = responder
+        self.matches: dict[int, Match] = {}
         self.games: dict[int, Playing] = {}
-        self.waiting = deque(range(len(matches)))
-        self.room = min((capacity(match.task.env) for match in matches), default=0)
+        self.waiting: deque[int] = deque()
+        self.room = sys.maxsize
         self.stepping: dict[int, tuple[Future[_Step], float]] = {}  # with their deadlines
         self.results: dict[int, MetaEpisode | str] = {}
+        self._added = 0
 
-    def run(self) -> None:
-        while self._start_more():
+    def add(
+        self, matches: Sequence[Match], at_once: int = sys.maxsize, *, first: bool = False
+    ) -> range:
+        """Queue them, behind the others unless they go `first`, and give their keys."""
+        keys = range(self._added, self._added + len(matches))
+        self._added = keys.stop
+        self.matches.update(zip(keys, matches, strict=True))
+        self.waiting = deque([*keys, *self.waiting] if first else [*self.waiting, *keys])
+        envs = {id(match.task.env): match.task.env for match in self.matches.values()}
+        self.room = min([max(at_once, 1), *map(capacity, envs.values())])
+        return keys
+
+    def results_of(self, keys: range) -> Results:
+        """Play until these are done, and forget them."""
+        left = list(keys)
+
+        def are_done() -> bool:
+            while left and left[-1] in self.results:
+                del self.matches[left.pop()]
+            return not left
+
+        self.run(are_done)
+        are_done()
+        return [self.results.pop(key) for key in keys]
+
+    def run(self, enough: Callable[[], bool] = lambda: False) -> None:
+        """As `work_until`, but a signal may end it with `Interrupted`."""
+        self.work_until(enough)
+
+    def work_until(self, enough: Callable[[], bool]) -> None:
+        """Or until nothing is left to play."""
+        while self._start_more() and not enough():
             if len(self.games) > len(self.stepping):
                 for key, reply in self.responder.poll():
                     self._advance(key, reply)
             else:
                 futures, deadlines = zip(*self.stepping.values(), strict=True)
-                wait(futures, min(deadlines) - time.monotonic(), FIRST_COMPLETED)
+                wait(futures, min(min(deadlines) - time.monotonic(), _GLANCE), FIRST_COMPLETED)
             for key, (future, deadline) in list(self.stepping.items()):
                 if future.done():
                     del self.stepping[key]

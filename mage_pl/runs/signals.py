@@ -11,11 +11,13 @@ from lightning import Trainer
 
 from mage_pl.algorithm.orchestrator import Orchestrator
 from mage_pl.core.errors import Interrupted
-from mage_pl.rollout import scheduler
+from mage_pl.core.ranks import wait_until
+from mage_pl.rollout.scheduler import Scheduler
 from mage_pl.training.parallel import TrainerRanks
 
 GRACE_SECONDS = 5.0  # SLURM allows 30 in all
 _WHILE_MEASURING = 4  # times as long, since nothing can be saved there
+_WAITS = Scheduler.run.__code__, wait_until.__code__
 
 
 class Stopped(SystemExit):
@@ -68,7 +70,7 @@ class StopRequest:
         within = {caller.f_code for caller, _ in traceback.walk_stack(frame)}
         measuring = Orchestrator.measure.__code__ in within
         grace = GRACE_SECONDS * (_WHILE_MEASURING if measuring else 1)
-        if scheduler.play.__code__ in within and time.monotonic() >= self._since + grace:
+        if not within.isdisjoint(_WAITS) and time.monotonic() >= self._since + grace:
             # Other ranks are sure to hear of it only from a step's own play.
             whole = Orchestrator.collect.__code__ in within or (self._alone and not measuring)
             raise Interrupted(self._signal, whole)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any, Protocol, runtime_checkable
 
 from lightning import LightningDataModule
@@ -37,7 +38,11 @@ def global_seed() -> int:
 
 
 class MageData(DataConfig, LightningDataModule):
-    """What is played. The arguments are the config's `data` section."""
+    """What is played. The arguments are the config's `data` section.
+
+    Attributes:
+        held: Closed when a stage ends. Lightning tells this module of a failure, and not the other.
+    """
 
     def __init__(
         self,
@@ -64,6 +69,7 @@ class MageData(DataConfig, LightningDataModule):
             self.curriculum.check(self.env, self.population)
             self._plans = plans(self.env, self.opponents("test"), test, panels or {})
         self._used: dict[int, Environment] = {}
+        self.held = ExitStack()
 
     def task_source(self, seed: int) -> TaskSource:
         return TaskSource(self, seed, self._used)
@@ -90,6 +96,7 @@ class MageData(DataConfig, LightningDataModule):
                 env.at_step(step, self.trainer.max_steps)
 
     def teardown(self, *_: Any, **__: Any) -> None:
+        self.held.close()
         for env in self._used.values():
             env.close()
 

@@ -23,8 +23,9 @@ def policy_loss(
 ) -> Terms:
     """The plugin's terms, those that keep the policy exploring, and KL to the reference.
 
-    `old` holds the trainer's log-probabilities under the weights that played. A sampler's may
-    differ from them, which an importance ratio makes up for. `weights` give the reduction.
+    `old` holds the trainer's log-probabilities as the step began. A sampler's differ from them if
+    it rounds otherwise or had older weights, which an importance ratio makes up for. `weights`
+    give the reduction.
     """
     gap, log_ratio = _bounded(old - tokens.sampled_logprob), _bounded(tokens.logprob - old)
     clips = settings.clip, settings.dual_clip

@@ -36,7 +36,7 @@ def log(module: LightningModule, step: int, values: dict[str, float]) -> None:
 def log_step(module: Any, step: int, result: StepResult) -> None:
     trainer, rollout = module.trainer, module.config.rollout
     planned = 1 if rollout.total_turns else rollout.episodes
-    values = _tagged(_of_step(result, planned, _families(trainer.datamodule.population)))
+    values = _tagged(_of_step(step, result, planned, _families(trainer.datamodule.population)))
     for ended in _last_tags.get(trainer, set()) - values.keys():
         trainer.callback_metrics.pop(ended, None)
         trainer.logged_metrics.pop(ended, None)
@@ -158,18 +158,22 @@ def of_panel(stage: str, played: Played) -> dict[str, float]:
     return {f"{stage}_{name}": value for name, value in values.items()}
 
 
-def _of_step(result: StepResult, planned: int, families: Collection[str]) -> dict[str, float]:
+def _of_step(
+    step: int, result: StepResult, planned: int, families: Collection[str]
+) -> dict[str, float]:
     groups, seconds = result.experience.played, result.seconds
     metas = [meta for group in groups for meta in group.members]
     stakes = Stakes(metas)
     counted = metas + [stakes.stand_in(group.task, 1) for group in groups for _ in group.failures]
     replies = [turn.reply for meta in metas for turn in meta.turns]
+    versions = [reply.version for reply in replies if reply.version is not None]
     sampled = sum(len(reply.ids) for reply in replies)
     asked = sampled + sum(len(reply.prompt_ids) for reply in replies)
     return {
         **_outcomes(counted, [1.0] * len(counted), planned, families),
         **_replies(metas),
         **result.figures,
+        "rollout/staleness": step - min([step, *versions]),
         "groups/played": len(groups),
         "groups/trained": len(result.experience.kept),
         "groups/no_signal": fmean(not group.has_signal for group in groups),

@@ -1,13 +1,20 @@
 """The LightningModule: it has the orchestrator take each step with the policy."""
 
+import math
+from contextlib import closing
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from mage_pl.algorithm.orchestrator import Orchestrator, StepResult
+from mage_pl.algorithm.schedule import Ahead, InTurn
 from mage_pl.config.sections import ModelConfig
 from mage_pl.core.messages import Tokens
-from mage_pl.core.plugins import Memory, Normalizer, Objective, Sampler
+from mage_pl.core.plugins import Memory, Normalizer, Objective
+from mage_pl.core.ranks import Ranks
+from mage_pl.core.sampler import Sampler, Site
 from mage_pl.core.settings import (
     LossSettings,
     OptimizerSettings,
@@ -16,8 +23,7 @@ from mage_pl.core.settings import (
     WarmStartSettings,
 )
 from mage_pl.evaluation import measure
-from mage_pl.model import checkpoint
-from mage_pl.rollout.ranks import Ranks
+from mage_pl.model import checkpoint, hardware
 from mage_pl.rollout.runner import Runner
 from mage_pl.rollout.tasks import Panel
 from mage_pl.training import metrics
@@ -55,6 +61,7 @@ class MageModule(PolicyModule):
         super().__init__(ModelConfig(*given))
         self.automatic_optimization = False
         self.results: dict[str, Any] = {}
+        self._schedule = InTurn()
         self._warm_start: WarmStart | None = None
         self._resumed: dict[str, Any] = {}  # our section of a checkpoint from before the first step
 
@@ -64,6 +71,9 @@ class MageModule(PolicyModule):
         self._vitals = Vitals(self.config.rollout)
         if not self.global_step:
             self._begin()
+        if self.config.rollout.max_staleness:
+            end = self.trainer.max_steps if self.trainer.max_steps >= 0 else math.inf
+            self._schedule = Ahead(self.runner(), cache(self.twin), end)
 
     def training_step(self, step: int) -> dict[str, Any]:
         """Play a batch of groups, assign credit, and update."""
@@ -103,19 +113,33 @@ class MageModule(PolicyModule):
     # Its parts
 
     def orchestrator(self) -> Orchestrator:
-        tasks = self.data().task_source(global_seed())
-        return Orchestrator(tasks, self.runner(), self.config.objective, self.config.normalizer)
+        config, tasks = self.config, self.data().task_source(global_seed())
+        return Orchestrator(
+            tasks, self.runner(), config.objective, config.normalizer, self._schedule
+        )
 
     def runner(self) -> Runner:
         config, ranks = self.config, TrainerRanks(self._trainer) if self._trainer else Ranks()
-        policy = getattr(self, "policy", None)
-        return Runner(policy, config.sampler, config.rollout, config.memory, ranks)
+        policy, make_way = getattr(self, "policy", None), self._schedule.make_way
+        return Runner(policy, config.sampler, config.rollout, config.memory, ranks, make_way)
 
     def _updater(self) -> Updater:
         ranks = TrainerRanks(self.trainer)
         return Updater(self.policy, self.config.optimizer, ranks, self.manual_backward)
 
     # Lightning's other hooks
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        ranks, folder = TrainerRanks(self.trainer), Path(self.trainer.default_root_dir)
+        gpu = hardware.gpu_number(self.trainer.strategy.root_device)
+        self.config.sampler.open(Site(self.config.rollout, ranks, folder, gpu))
+        self.data().held.callback(self.stop_sampling)
+
+    def stop_sampling(self) -> None:
+        schedule, self._schedule = self._schedule, InTurn()
+        with closing(self.config.sampler):
+            schedule.close()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self._updater().adamw()

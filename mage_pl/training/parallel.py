@@ -7,13 +7,14 @@ import torch.distributed as dist
 from lightning import Trainer
 from lightning.pytorch.strategies import DDPStrategy
 
-from mage_pl.rollout.ranks import Ranks, T
+from mage_pl.core.ranks import Ranks, T
 
 
 class TrainerRanks(Ranks):
     def __init__(self, trainer: Trainer) -> None:
         self._strategy = trainer.strategy
         self.rank, self.count = trainer.global_rank, trainer.world_size
+        self.node = trainer.node_rank
 
     def gather(self, value: T) -> list[T]:
         values = [value] * self.count

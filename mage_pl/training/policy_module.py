@@ -105,10 +105,16 @@ class PolicyModule(LightningModule):
             self._loaded_as, self._has_reference = dtype, kl
             rollout = self.config.rollout
             self.policy = Policy(self._source, rollout, dtype, global_seed(), reference=kl)
-            self.policy.base.load_state_dict(weights, strict=False)
+            self.policy.take(weights)
         if self.device_mesh is not None:
             shards.shard(self.policy, self.device_mesh["data_parallel"])
             self._sharded = True
+
+    def twin(self) -> Policy:
+        """Another policy like this one, whole on this rank, with the weights of the start."""
+        assert self._source is not None
+        policy = Policy(self._source, self.config.rollout, self.policy.dtype, global_seed())
+        return policy.to(self.policy.device)
 
     def data(self) -> MageData:
         data = getattr(self.trainer, "datamodule", None)

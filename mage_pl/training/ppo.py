@@ -1,7 +1,7 @@
 """A step's updates, over its minibatches."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
@@ -37,12 +37,17 @@ class PPO(Learner):
     seed: int
 
     def watching(self) -> AbstractContextManager[None]:
+        if self.config.rollout.max_staleness:
+            return nullcontext()
         return self.updater.policy.backend.recording(self.updater.settings.reuse_gb)
 
     def learn(self, groups: Sequence[Group], step: int) -> dict[str, float]:
+        if (device := self.updater.policy.device).type == "cuda":
+            torch.cuda.set_device(device)  # each thread has its own
         minibatches = self.updater.minibatches(groups, derive(self.seed, "minibatches", step))
         lr, logs = value_at(self.updater.settings.lr, step), []
-        old = [] if self.config.sampler.exact else self._logprobs(minibatches[1:])
+        exact = self.config.sampler.exact and not self.config.rollout.max_staleness
+        old = [] if exact else self._logprobs(minibatches[1:])
         for number, turns in enumerate(minibatches, 1):
             optimizer = self.counted if number == len(minibatches) else self.counted.optimizer
             weigh = self._reduction(turns)
@@ -58,7 +63,7 @@ class PPO(Learner):
             with policy.reference():
                 reference = batch.score(policy, self.config.rollout.temperature).logprob
         tokens = batch.score(policy, self.config.rollout.temperature)
-        # The first update meets the weights that played, so it needs no pass for old values.
+        # The first update meets the weights that the step began with, so it needs no old values.
         before = tokens.logprob.detach() if first else old.pop(0) if old else tokens.sampled_logprob
         return policy_loss(tokens, before, reference, self.config.loss, step, weigh(tokens))
 

@@ -20,7 +20,7 @@ from mage_pl import (
     plugin,
 )
 from mage_pl.config.sections import ModelConfig
-from mage_pl.rollout.ranks import Ranks
+from mage_pl.core.ranks import Ranks
 from mage_pl.testing import check_plugin
 from mage_pl.training.ppo import PPO
 from mage_pl.training.update import Updater

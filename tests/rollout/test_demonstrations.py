@@ -16,11 +16,11 @@ from toys import Corridor, Doors
 
 import mage_pl
 from mage_pl import ConfigError, ReplySettings, ScratchSettings, Task, WarmStartSettings
+from mage_pl.core.ranks import Ranks
 from mage_pl.files import records
 from mage_pl.model import scratch
 from mage_pl.rollout import demonstrations, scheduler, teacher
 from mage_pl.rollout.chat import Chat
-from mage_pl.rollout.ranks import Ranks
 from mage_pl.training import warm_start
 from mage_pl.training.update import Updater
 from mage_plugins.memories import Reflections

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from mage_pl import Completion, Request, Sampler, require_positive
+from mage_pl import Completion, Request, Sampler, Sizes, require_positive
 
 
 @dataclass(kw_only=True)
@@ -19,6 +19,9 @@ class Local(Sampler):
     def __post_init__(self) -> None:
         require_positive(self, "cache_tokens", "batch_tokens")
         self._held = ExitStack()
+
+    def holds(self, sizes: Sizes) -> float:
+        return self.pack_weights * sizes.weights + self.cache_tokens * sizes.token
 
     def load(self, policy: Any) -> None:
         from mage_pl.inference import engine

@@ -25,6 +25,7 @@ class OpenAI(Server):
     """An OpenAI-compatible endpoint. It gives text only, so it can be tested but not trained."""
 
     text_only = True
+    url: str
     model: str
     extra_body: dict[str, Any] = field(default_factory=dict)  # a null removes one of our fields
 
@@ -32,11 +33,19 @@ class OpenAI(Server):
         super().__post_init__()
         self._unwanted: set[str] = set()  # those of our fields that the server does not take
 
+    def _urls(self) -> list[str]:
+        return [self.url]
+
+    async def _in_turn(self, request: Request) -> Completion:
+        async with self._slots:
+            return await self._complete(request)
+
     async def _complete(self, request: Request) -> Completion:
         while True:
             body = self._body(request)
             try:
-                return await self._send("chat/completions", body, partial(_read, request.key))
+                read = partial(_read, request.key)
+                return await self._send(self.url, "chat/completions", body, read)
             except Withheld as refusal:
                 return Completion(request.key, (), (), "refused", self._masked(refusal.fault))
             except Rejected as error:

@@ -7,10 +7,11 @@ import os
 import random
 import re
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, TypeVar
@@ -37,13 +38,13 @@ MAX_PAUSE_SECONDS = 3600
 _POLL_SECONDS, _LONG_PAUSE_SECONDS, _LONG_SILENCE_SECONDS = 0.05, 3, 60
 _BUSY = 8  # times the pause, so that the default tries outlast a limit that counts by the minute
 T = TypeVar("T")
+_Body = dict[str, Any] | None
 
 
 @dataclass(kw_only=True)
 class Server(Sampler):
-    """A sampler at `url`, the base of an OpenAI-style API, which usually ends in /v1."""
+    """A sampler whose `url` is the base of an OpenAI-style API, which usually ends in /v1."""
 
-    url: str
     api_key_env: str | None = None  # the name of the variable that holds the key
     concurrency: int = 16  # requests in flight, for each rank
     timeout: float = 600.0  # seconds, for each try
@@ -53,11 +54,13 @@ class Server(Sampler):
     def __post_init__(self) -> None:
         require_positive(self, "concurrency", "timeout")
         require_range(self, "retries", "backoff")
-        parts = urlsplit(self.url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ConfigError("url must look like http://HOST:PORT/v1")
-        if "@" in parts.netloc or parts.query:
-            raise ConfigError("url is saved with the run: put a key in the `api_key_env` variable")
+        for parts in map(urlsplit, self._urls()):
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+                raise ConfigError("url must look like http://HOST:PORT/v1")
+            if "@" in parts.netloc or parts.query:
+                raise ConfigError(
+                    "url is saved with the run: put a key in the `api_key_env` variable"
+                )
         if self.api_key_env and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
             raise ConfigError("api_key_env must be the name of a variable, not the key itself")
         self._held, self._quiet_until = ExitStack(), 0.0
@@ -66,20 +69,10 @@ class Server(Sampler):
         self._key()
 
     def load(self, policy: Any) -> None:
-        import openai  # slow to import, and `mage plugins` does without it
-        from anyio.from_thread import start_blocking_portal
-
-        hooks: Any = {"request": [self._sign], "response": [_bound]}
-        http = openai.DefaultAsyncHttpxClient(follow_redirects=False, event_hooks=hooks)
-        self._client = openai.AsyncOpenAI(
-            base_url=self.url, api_key="none", max_retries=0, timeout=None, http_client=http
-        )
         self._slots = asyncio.Semaphore(self.concurrency)
         self._done: SimpleQueue[Future[Completion]] = SimpleQueue()
         self._heard = monotonic()
-        self._portal = self._held.enter_context(start_blocking_portal())
-        self._held.callback(self._portal.call, self._portal.stop, True)  # cancels what is left
-        self._held.callback(self._portal.call, self._client.close)
+        self._held.enter_context(self._connected())
 
     def submit(self, request: Request) -> None:
         self._portal.start_task_soon(self._in_turn, request).add_done_callback(self._done.put)
@@ -89,7 +82,8 @@ class Server(Sampler):
             done = self._done.get(timeout=_POLL_SECONDS)
         except Empty:
             if (silence := monotonic() - self._heard) > _LONG_SILENCE_SECONDS:
-                self._announce(f"no reply for {silence:.0f} s; still waiting", self.timeout)
+                who = ", ".join(self._urls()) or "the server"
+                self._announce(f"{who}: no reply for {silence:.0f} s; still waiting", self.timeout)
             return []
         self._heard = monotonic()
         return [done.result()]
@@ -98,11 +92,33 @@ class Server(Sampler):
         self._held.close()
 
     @abstractmethod
-    async def _complete(self, request: Request) -> Completion: ...
+    def _urls(self) -> list[str]:
+        """Those that the config names."""
 
+    @abstractmethod
     async def _in_turn(self, request: Request) -> Completion:
-        async with self._slots:
-            return await self._complete(request)
+        """The reply, asked for while one of `_slots` is held."""
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        import openai  # slow to import, and `mage plugins` does without it
+        from anyio.from_thread import start_blocking_portal
+
+        hooks: Any = {"request": [self._sign], "response": [_bound]}
+        http = openai.DefaultAsyncHttpxClient(
+            follow_redirects=False,
+            event_hooks=hooks,
+            trust_env=bool(self._urls()),  # no proxy stands before a server that we started
+        )
+        self._client = openai.AsyncOpenAI(
+            base_url="", api_key="none", max_retries=0, timeout=None, http_client=http
+        )
+        with start_blocking_portal() as self._portal:
+            try:
+                yield
+            finally:
+                self._portal.call(self._client.close)
+                self._portal.call(self._portal.stop, True)  # cancels what is left
 
     async def _sign(self, request: Any) -> None:
         """Write every header anew: the client adds some from OPENAI_* variables."""
@@ -127,24 +143,26 @@ class Server(Sampler):
         """Once, and not for every request that waits."""
         if monotonic() >= self._quiet_until:
             self._quiet_until = monotonic() + seconds
-            log.warning("%s: %s", self.url, self._masked(wait))
+            log.warning("%s", self._masked(wait))
 
-    async def _send(self, path: str, body: dict[str, Any] | None, read: Callable[[Any], T]) -> T:
+    async def _send(
+        self, url: str, path: str, body: _Body, read: Callable[[Any], T], seconds: float = 0
+    ) -> T:
         """What `read` makes of the JSON that comes back. An odd reply is asked for again."""
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(Passing),
             stop=tenacity.stop_after_attempt(self.retries + 1),
             wait=self._pause,
-            before_sleep=self._before_pause,
+            before_sleep=partial(self._before_pause, url),
             reraise=True,
         )
         try:
-            return await retrying(self._try, path, body, read)
+            return await retrying(self._try, url, path, body, read, seconds or self.timeout)
         except Withheld:
             raise
         except Passing as last:
             tries = f"{self.retries + 1} {'tries' if self.retries else 'try'}"
-            raise RunError(f"{self.url}: {self._masked(last.fault)}, after {tries}") from None
+            raise RunError(f"{url}: {self._masked(last.fault)}, after {tries}") from None
 
     def _pause(self, state: Any) -> float:
         met: Passing = state.outcome.exception()
@@ -152,15 +170,17 @@ class Server(Sampler):
         own = min(self.backoff * doubled * (_BUSY if met.busy else 1), MAX_PAUSE_SECONDS)
         return own if met.pause is None else met.pause
 
-    def _before_pause(self, state: Any) -> None:
+    def _before_pause(self, url: str, state: Any) -> None:
         fault, pause = state.outcome.exception().fault, state.upcoming_sleep
         if pause > MAX_PAUSE_SECONDS:
-            raise RunError(f"{self.url} asks us to wait {pause:,.0f} s, over an hour ({fault})")
+            raise RunError(f"{url} asks us to wait {pause:,.0f} s, over an hour ({fault})")
         if pause >= _LONG_PAUSE_SECONDS:
-            self._announce(f"{fault}; waiting {pause:,.0f} s to try again", pause)
+            self._announce(f"{url}: {fault}; waiting {pause:,.0f} s to try again", pause)
 
-    async def _try(self, path: str, body: dict[str, Any] | None, read: Callable[[Any], T]) -> T:
-        text = (await self._fetch(path, body, self.timeout)).decode("utf-8-sig", "replace")
+    async def _try(
+        self, url: str, path: str, body: _Body, read: Callable[[Any], T], seconds: float
+    ) -> T:
+        text = (await self._fetch(url, path, body, seconds)).decode("utf-8-sig", "replace")
         try:
             answer = json.loads(text, strict=False)
         except (ValueError, RecursionError):
@@ -171,14 +191,17 @@ class Server(Sampler):
             fault = "is not JSON" if answer is text else "lacks a field, or has an odd one"
             raise Passing(f"the reply to {path} {fault}: {self._masked(text)[:300]!r}") from None
 
-    async def _fetch(self, path: str, body: dict[str, Any] | None, seconds: float) -> bytes:
+    async def _fetch(self, url: str, path: str, body: _Body, seconds: float) -> bytes:
+        """A path that starts with a slash lies beside /v1, and any other within it."""
         import openai
 
+        base = url.rstrip("/")
+        address = base.removesuffix("/v1") + path if path[0] == "/" else f"{base}/{path}"
         try:
             async with asyncio.timeout(seconds):
                 if body is None:
-                    return await self._client.get(path, cast_to=bytes)
-                return await self._client.post(path, cast_to=bytes, body=body)
+                    return await self._client.get(address, cast_to=bytes)
+                return await self._client.post(address, cast_to=bytes, body=body)
         except TimeoutError:
             raise Passing(f"no answer within {seconds:g} s") from None
         except openai.APIConnectionError as error:
@@ -187,7 +210,7 @@ class Server(Sampler):
             raise Passing(f"no connection, or one that broke ({error.__cause__!r:.200})") from None
         except openai.APIStatusError as error:
             got, model = error.response, (body or {}).get("model")
-            said = self.url, got.status_code, got.headers, self._masked(got.text)
+            said = url, got.status_code, got.headers, self._masked(got.text)
             raise faults.of_status(*said, key=bool(self.api_key_env), model=model) from None
 
 
