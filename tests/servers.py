@@ -65,6 +65,7 @@ class LikeVLLM:
     def __init__(self, folder, skew=1.0):
         self.folder, self.skew = folder, skew
         self.adapters, self.paths, self._lock = {}, [], threading.Lock()
+        self.asked = []
 
     def __call__(self, path, body, headers):
         with self._lock, torch.no_grad():
@@ -90,6 +91,7 @@ class LikeVLLM:
     def completions(self, body):
         if body["model"] not in self.adapters:
             return error(404, f"The model `{body['model']}` does not exist.")
+        self.asked.append(body)
         model, ids, logprobs = self.adapters[body["model"]], [], []
         stop = {*body.get("stop_token_ids", ()), model.config.eos_token_id}
         generator = torch.Generator().manual_seed(body["seed"])
@@ -112,6 +114,9 @@ class LikeVLLM:
             "logprobs": None if body.get("logprobs") is None else {"token_logprobs": logprobs},
             "finish_reason": "stop" if ids[-1] in stop else "length",
         }
+        if body.get("return_tokens_as_token_ids"):
+            top = {f"token_id:{token}": processed[token].item() for token in allowed}
+            choice["logprobs"]["top_logprobs"] = [top]
         return 200, {"choices": [choice]}
 
 

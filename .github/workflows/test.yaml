@@ -19,7 +19,7 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: constraints.txt
-      - run: make test
+      - run: make test test-vllm
         env:
           # Set this variable of the repository to PyTorch's CPU index, to spare the CUDA build.
           PIP_EXTRA_INDEX_URL: ${{ vars.TORCH_CPU_INDEX }}

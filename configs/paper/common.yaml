@@ -23,7 +23,7 @@ model:
   memory: reflections
   objective: {name: differential, gamma_step: 0.95, gamma_episode: 0.6, discount: turn}
   normalizer: {name: gigpo, anchors: pooled, score_weight: 1, step_weight: 1, divide_by_std: false}
-  sampler: {name: local, cache_tokens: 131072, batch_tokens: 4096}
+  sampler: {name: vllm, memory_share: 0.6}  # one on each GPU, which sleeps during the update
   loss: {clip: 0.2, dual_clip: 3, entropy: 0.001, kl: 0.1}
   optimizer: {lr: 1.0e-6, weight_decay: 0.01, max_grad_norm: 1, minibatch_turns: 64, micro_batch_tokens: 8192}
 trainer:

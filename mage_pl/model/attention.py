@@ -30,11 +30,13 @@ class Blocks:
         keys: Each block's keys in turn, as columns of the visibility matrix.
         mask: By block, query and key. It is additive: eager attention reads a boolean one wrongly.
         gathered: A cache has already put the keys in that order.
+        plain: Use two products, as the fused kernel divides its work only among the queries.
     """
 
     keys: Tensor
     mask: Tensor
     gathered: bool = False
+    plain: bool = False
     _repeated: dict[int, Tensor] = field(default_factory=dict)
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
@@ -51,8 +53,9 @@ class Blocks:
         if sharing not in self._repeated:
             self._repeated[sharing] = self.mask.repeat(1, 1, sharing, 1)
         mask = self._repeated[sharing]
-        if query.is_cpu and mask.dtype == torch.bfloat16 and keys <= _MAX_PLAIN_KEYS:
-            # Here the fused kernel takes two to three times as long.
+        # On a CPU in bfloat16, the fused kernel takes two to three times as long.
+        is_slow = query.is_cpu and mask.dtype == torch.bfloat16 and keys <= _MAX_PLAIN_KEYS
+        if self.plain or is_slow:
             mixed = ((query * scale) @ key.mT).add_(mask).softmax(-1) @ value
         else:
             mixed = functional.scaled_dot_product_attention(query, key, value, mask, scale=scale)
@@ -81,8 +84,17 @@ def plan(
     for block, own in enumerate(columns):
         rows = visible[block * size : (block + 1) * size]
         hidden[block, : len(rows)] = ~rows[:, own]
-    mask = torch.as_tensor(hidden, device=device).to(dtype).mul_(torch.finfo(dtype).min)
-    return Blocks(torch.as_tensor(columns.ravel(), device=device), mask[None])
+    return Blocks(torch.as_tensor(columns.ravel(), device=device), _mask(hidden, dtype, device))
+
+
+def in_place(visible: NDArray[np.bool_], dtype: torch.dtype, device: Any) -> Blocks:
+    """One block, which meets every key of a cache."""
+    keys = torch.arange(visible.shape[1], device=device)
+    return Blocks(keys, _mask(~visible[None], dtype, device), gathered=True, plain=True)
+
+
+def _mask(hidden: NDArray[np.bool_], dtype: torch.dtype, device: Any) -> Tensor:
+    return torch.as_tensor(hidden, device=device).to(dtype).mul_(torch.finfo(dtype).min)[None]
 
 
 def _cheapest(visible: NDArray[np.bool_]) -> tuple[int, NDArray[np.bool_]]:

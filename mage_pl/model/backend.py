@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -29,6 +30,8 @@ class Plan(Protocol):
 class Backend:
     log_probs: Any = logits.LogProbs
     block_size: int | None = None  # of queries; None for whichever needs the least work
+    # So few queries read the keys where they lie: their scores are less to move than a copy.
+    few_queries = 16
 
     def __init__(self, policy: "Policy") -> None:
         self._policy = policy
@@ -61,6 +64,11 @@ class Backend:
     ) -> Plan:
         """For `queries`: the nodes from `first_new` on, and the end of each path."""
         policy, (keys, visible) = self._policy, visibility(paths, queries)
+        if policy.attends_by_blocks and len(queries) <= self.few_queries:
+            in_tree = np.zeros((len(queries), len(tree)), dtype=bool)
+            in_tree[:, keys] = visible
+            pool.point(policy.tensor(queries), len(tree))
+            return attention.in_place(in_tree, policy.dtype, policy.device)
         blocks = replace(self._blocks(visible), gathered=True)
         pool.point(policy.tensor(queries), len(tree), policy.tensor(keys)[blocks.keys])
         return blocks

@@ -16,6 +16,7 @@ class Pool(Cache):
         self._stored: dict[tuple[int, int], Tensor] = {}
 
     def point(self, write: Tensor, size: int, read: Tensor | None = None) -> None:
+        """With no nodes to `read`, a layer is shown all of them, and nothing is copied."""
         self._write, self._read, self._size = write, read, size
         self._rows: dict[int, Tensor] = {}
 
@@ -47,7 +48,8 @@ class Pool(Cache):
 
     def _gathered(self, stored: Tensor) -> Tensor:
         """Whole rows are gathered fastest, so each head of each node is one."""
-        assert self._read is not None
+        if self._read is None:
+            return stored[: self._size].transpose(0, 1)[None]
         heads = stored.shape[1]
         if heads not in self._rows:
             heads_of = torch.arange(heads, device=stored.device)[:, None]

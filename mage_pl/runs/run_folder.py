@@ -5,7 +5,7 @@ import time
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, EarlyStopping, ModelCheckpoint
@@ -19,7 +19,7 @@ from mage_pl.files import atomic, records
 from mage_pl.model import checkpoint
 from mage_pl.model.checkpoint import BEST, LAST
 from mage_pl.runs import checkpoint_io, resume
-from mage_pl.runs.signals import Stopped, StopRequest, end_on_sigterm
+from mage_pl.runs.signals import Stopped, StopRequest, end_on_sigterm, requeue
 from mage_pl.training.metrics import MONITOR
 from mage_pl.training.module import MageModule
 
@@ -90,7 +90,7 @@ class RunFolder(RunConfig, ModelCheckpoint):
         if number or due:
             self._save(trainer, LAST)
         if number:
-            raise Stopped(128 + number)
+            _stop(trainer, number)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not _is_a_trial(trainer):
@@ -114,7 +114,7 @@ class RunFolder(RunConfig, ModelCheckpoint):
         if number or trainer.global_step % self.checkpoint_every == 0:
             self._save(trainer, LAST)
         if number:
-            raise Stopped(128 + number)
+            _stop(trainer, number)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.state.fn != "fit" or trainer.sanity_checking:
@@ -148,7 +148,7 @@ class RunFolder(RunConfig, ModelCheckpoint):
                 number, whole = exception.args
                 if whole and trainer.global_step and self._saved != (trainer, trainer.global_step):
                     self._save(trainer, LAST)
-                raise Stopped(128 + number) from None
+                _stop(trainer, number)
         finally:
             self.teardown(trainer, pl_module, "fit")
 
@@ -197,6 +197,11 @@ class RunFolder(RunConfig, ModelCheckpoint):
         if name == LAST:
             self._saved, self._saved_at = (trainer, trainer.global_step), time.monotonic()
             self.last_model_path = str(_folder(trainer) / LAST)
+
+
+def _stop(trainer: Trainer, number: int) -> NoReturn:
+    requeue(trainer, number)
+    raise Stopped(128 + number) from None
 
 
 def _add_result(folder: Path, text: str) -> None:

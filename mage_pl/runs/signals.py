@@ -1,6 +1,9 @@
-"""SIGTERM and Ctrl-C: finish the step if that is quick, and stop with a checkpoint."""
+"""SIGTERM, SIGUSR1 and Ctrl-C: finish the step if that is quick, and stop with a checkpoint."""
 
+import os
+import shutil
 import signal
+import subprocess
 import threading
 import time
 import traceback
@@ -8,6 +11,7 @@ from types import FrameType
 from typing import Any
 
 from lightning import Trainer
+from lightning.pytorch.plugins.environments import SLURMEnvironment
 
 from mage_pl.algorithm.orchestrator import Orchestrator
 from mage_pl.core.errors import Interrupted
@@ -30,8 +34,17 @@ def end_on_sigterm() -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
+def requeue(trainer: Trainer, number: int) -> None:
+    """Once the run is saved, do what Lightning promises of SIGUSR1 under SLURM."""
+    cluster = getattr(trainer.strategy, "cluster_environment", None) or SLURMEnvironment()
+    job = os.getenv("SLURM_JOB_ID")
+    wanted = number == signal.SIGUSR1 and getattr(cluster, "auto_requeue", False)
+    if wanted and job and trainer.is_global_zero and (scontrol := shutil.which("scontrol")):
+        subprocess.run([scontrol, "requeue", job], check=False)
+
+
 class StopRequest:
-    """Lightning's own handler exits without saving, and hangs when only one rank is signalled.
+    """Lightning's own handlers exit without saving, or save in mid-step.
 
     Play that outlasts the grace is `Interrupted`, with the signal and whether the run can be
     saved as it stands. An update is always finished.
@@ -45,7 +58,7 @@ class StopRequest:
     def listen(self, trainer: Trainer) -> None:
         self._signal, self._alone = 0, trainer.world_size == 1
         if threading.current_thread() is threading.main_thread() and not self._previous:
-            numbers = signal.SIGTERM, signal.SIGINT
+            numbers = signal.SIGTERM, signal.SIGINT, signal.SIGUSR1
             self._previous = {number: signal.signal(number, self._note) for number in numbers}
 
     def stop_listening(self) -> None:

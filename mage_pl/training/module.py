@@ -26,7 +26,7 @@ from mage_pl.evaluation import measure
 from mage_pl.model import checkpoint, hardware
 from mage_pl.rollout.runner import Runner
 from mage_pl.rollout.tasks import Panel
-from mage_pl.training import metrics
+from mage_pl.training import budget, metrics
 from mage_pl.training.data import global_seed
 from mage_pl.training.parallel import TrainerRanks
 from mage_pl.training.policy_module import PolicyModule, keepers
@@ -135,6 +135,9 @@ class MageModule(PolicyModule):
         gpu = hardware.gpu_number(self.trainer.strategy.root_device)
         self.config.sampler.open(Site(self.config.rollout, ranks, folder, gpu))
         self.data().held.callback(self.stop_sampling)
+        if stage == "fit" and self._source:
+            planned = budget.of(self.trainer, self.config, self._source)
+            ranks.together(lambda: planned.require_room(quiet=ranks.rank > 0))
 
     def stop_sampling(self) -> None:
         schedule, self._schedule = self._schedule, InTurn()

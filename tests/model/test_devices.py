@@ -7,12 +7,15 @@ from contextlib import nullcontext
 
 import pytest
 import torch
-from models import gradient, load_policy, sampled_turns, save_model
+from models import complete, gradient, load_policy, sampled_turns, save_model
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from mage_pl import Request
+from mage_pl.model.backend import Backend
 from mage_pl.model.policy import Policy
+from mage_pl.model.pool import Pool
 
 FAR, aten = torch.device("meta"), torch.ops.aten
 # As with CUDA, these take tensors from the CPU after their first argument.
@@ -94,3 +97,22 @@ def test_a_tensor_that_is_left_on_the_cpu_is_noticed(monkeypatch):
     monkeypatch.setattr(Policy, "tensor", lambda self, values: torch.as_tensor(values))
     with pytest.raises(AssertionError, match="mixes devices"):
         far_away(policy)
+
+
+def test_off_the_cpu_a_few_replies_copy_no_keys_to_take_a_token(monkeypatch):
+    policy, copies = load_policy(save_model("model")), []
+    requests = [Request(n, (*range(40, 60), n), n, 8) for n in range(3)]
+    expected, update = complete(policy, requests), Pool.update
+
+    def noting(pool, *args, **options):
+        keys, values = update(pool, *args, **options)
+        stored = {one.data_ptr() for one in pool._stored.values()}
+        copies.append(keys.data_ptr() not in stored)
+        return keys, values
+
+    monkeypatch.setattr(Pool, "update", noting)
+    monkeypatch.setattr(Policy, "backend", property(Backend))
+    found = complete(policy, requests)
+    assert copies == [True] * 2 + [False] * 14  # two layers: the prompts, and seven more passes
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours.ids == theirs.ids and ours.logprobs == pytest.approx(theirs.logprobs, abs=1e-5)

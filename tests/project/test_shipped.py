@@ -10,6 +10,7 @@ from models import save_model
 from mage_pl.config import layers
 
 FEW = {"tasks": 2, "samples": 1, "exact": False}
+LAYERS = "paper/common", "paper/one_gpu", "paper/ahead"
 DATA = {
     "alfworld": "data/alfworld",
     "webshop": "data/webshop",
@@ -18,7 +19,7 @@ DATA = {
 
 
 def named(folder):
-    return sorted(n for n in layers.shipped() if n.startswith(folder) and n != "paper/common")
+    return sorted(n for n in layers.shipped() if n.startswith(folder) and n not in LAYERS)
 
 
 def one_step(mage, shared, *names):
@@ -30,6 +31,8 @@ def one_step(mage, shared, *names):
     model["warm_start"] = {"steps": min(tree["model"].get("warm_start", {}).get("steps", 0), 1)}
     if tree["model"]["policy"]["name"] != "scratch":
         model["policy"] = {"name": save_model("model", "qwen3")}
+    if tree["model"].get("sampler", {}).get("name") == "vllm":  # `make test-vllm` has that
+        model["sampler"] = "local"
     env = tree["data"]["env"]["name"]
     data["env"] = {"max_turns": 2} if env in ("alfworld", "sokoban", "webshop") else {}
     if names[0] in ("paper/kuhn", "paper/tictactoe"):  # a random model uses up every turn
@@ -58,6 +61,11 @@ def one_step(mage, shared, *names):
 def test_a_papers_config_runs_on_a_tiny_model(mage, shared, name):
     one_step(mage, shared, name)
     assert "with 95% intervals" in mage("test", "--ckpt_path", "run").out
+
+
+@pytest.mark.parametrize("layer", LAYERS[1:])
+def test_a_layout_stacks_on_a_papers_config(mage, shared, layer):
+    one_step(mage, shared, "paper/kuhn", layer)
 
 
 SMALL = [name for name in named("small/") if name != "small/openenv"]  # which needs a server

@@ -181,7 +181,7 @@ def test_weights_that_do_not_fit_the_model_are_refused(mage, fit):
 SABOTAGED = ["--trainer.callbacks+=arenas.Sabotage", *arenas.SMALL]
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])
 def test_a_signal_saves_the_step_in_hand_and_exits(fit, monkeypatch, number):
     flags = [*SABOTAGED, "--run.checkpoint_every", 100]
     fit("whole", *flags, steps=5)
@@ -190,6 +190,20 @@ def test_a_signal_saves_the_step_in_hand_and_exits(fit, monkeypatch, number):
     assert state("run")["step"] == 3
     fit("run", *flags, steps=5)
     assert_same_run("run", "whole")
+
+
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGTERM])
+def test_under_slurm_sigusr1_requeues_the_job_once_a_whole_step_is_saved(fit, monkeypatch, number):
+    Path("scontrol").write_text('#!/bin/sh\necho "$@" $(ls run/*.ckpt) >> asked\n')
+    Path("scontrol").chmod(0o755)
+    Path("asked").touch()
+    os.environ.update(SLURM_JOB_ID="7", SLURM_JOB_NAME="mage", SLURM_NTASKS="1")
+    os.environ.update(SLURM_PROCID="0", SLURM_LOCALID="0", SLURM_NODEID="0")
+    os.environ["PATH"] = f"{Path.cwd()}:{os.environ['PATH']}"
+    monkeypatch.setattr(arenas.Sabotage, "action", lambda: os.kill(os.getpid(), number))
+    fit("run", *SABOTAGED, "--run.checkpoint_every", 100, steps=5, status=128 + number)
+    assert state("run")["step"] == 3
+    assert Path("asked").read_text() == "requeue 7 run/last.ckpt\n" * (number == signal.SIGUSR1)
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")

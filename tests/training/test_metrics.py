@@ -30,7 +30,7 @@ def meta(*rewards, task=TASK, **figures):
 
 def plotted(*groups, population=None):
     result = StepResult(Experience(list(groups), list(groups)), {}, {"rollout": 1})
-    return metrics._of_step(result, 3, metrics._families(population))
+    return metrics._of_step(0, result, 3, metrics._families(population))
 
 
 def test_a_meta_episode_that_stopped_at_a_win_stays_in_every_curve():

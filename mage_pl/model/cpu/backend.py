@@ -39,7 +39,7 @@ class Backends:
 
 
 class CpuBackend(Backend):
-    _kernels = False
+    few_queries, _kernels = 0, False  # here it is the arithmetic that takes the time
 
     def _faster(self) -> Iterator[tuple[nn.Module, Any]]:
         if not packing.available(dtype := self._policy.dtype):

@@ -6,17 +6,18 @@ from email.utils import formatdate
 from types import SimpleNamespace
 
 import pytest
+import torch
 from helpers import plain
 from servers import chat, error, serving
 from toys import Doors
 
-from mage_pl import ConfigError, Message, PolicySettings, Request, RunError, Task
+from mage_pl import ConfigError, LoraSettings, Message, PolicySettings, Request, RunError, Task
 from mage_pl.rollout import scheduler
 from mage_pl.rollout.responders import TextResponder
 from mage_plugins.memories import NoMemory
 from mage_plugins.samplers import server
 from mage_plugins.samplers.openai import OpenAI
-from mage_plugins.samplers.vllm import VLLM
+from mage_plugins.samplers.vllm.sampler import VLLM
 
 ASKED = (Message("user", "?"),)
 
@@ -51,11 +52,15 @@ def ask(script, monkeypatch):
     """The completion of one request. Pauses are noted, and take no time."""
     sleep, script.bodies, script.pauses = asyncio.sleep, [], []
     monkeypatch.setattr(asyncio, "sleep", lambda s: (s and script.pauses.append(s)) or sleep(0))
+    no_probe = SimpleNamespace(requests=[], compare=lambda *args: None)
+    monkeypatch.setattr("mage_plugins.samplers.vllm.sampler.Probe", lambda *args: no_probe)
 
     def run(*answers, kind=OpenAI, temperature=0.7, **fields):
         script.answers = list(answers)
         sampler = kind(url=script.url, **({"model": "m"} if kind is OpenAI else {}), **fields)
-        sampler.load(SimpleNamespace(save_adapter=lambda folder: None))
+        settings = PolicySettings(lora=LoraSettings())
+        policy = {"settings": settings, "is_part": False, "dtype": torch.float32}
+        sampler.load(SimpleNamespace(save_adapter=lambda folder: None, **policy))
         try:
             sampler.submit(Request(0, (1,), 0, 3, temperature=temperature, messages=ASKED))
             while not (done := sampler.poll()):
@@ -63,6 +68,7 @@ def ask(script, monkeypatch):
             return done[0]
         finally:
             sampler.unload()
+            sampler.close()
 
     return run
 

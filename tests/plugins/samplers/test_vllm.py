@@ -1,17 +1,19 @@
-"""Training through a vLLM server.
+"""Training through a stand-in for vLLM. `test_real_vllm.py` has the real one."""
 
-The server here is a stand-in. To test a real one too, start it on SmolLM2-135M-Instruct as
-docs/guides/samplers.md shows, and set MAGE_TEST_VLLM_URL.
-"""
-
-import os
+import re
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
 from helpers import read_rollouts
-from models import save_model
+from models import load_policy, save_model
 from runs import free_port, launch, scalars
 from servers import LikeVLLM, error, serving
+from transformers import AutoTokenizer
+
+from mage_pl import RolloutSettings, Site
+from mage_plugins.samplers.vllm.launch import Launch
 
 
 def flags(url, model):
@@ -72,6 +74,7 @@ def test_a_gap_to_the_trainer_is_logged_and_weighed_and_is_not_taken_for_learnin
         "--model.optimizer.lr=0",
         "--model.optimizer.minibatch_turns=10",
         "--model.loss.importance_cap=1",
+        "--model.sampler.tolerance=10",
     ]
     with serving(server) as url:
         fit("run", *flags(url, server.folder), *still, steps=1)
@@ -85,14 +88,9 @@ def test_what_the_server_cannot_do_is_explained(fit):
     model = save_model("model")
     absent = f"http://127.0.0.1:{free_port()}/v1"
     assert (
-        "set model.policy.lora"
-        in fit("run", *flags(absent, model), "--model.policy.lora=null", status=2).err
-    )
-    assert (
         "no connection"
         in fit("run", *flags(absent, model), "--model.sampler.retries=0", status=1).err
     )
-    assert "model.sampler.url is required" in fit("run", "--model.sampler=vllm", status=2).err
     assert not Path("run").exists()
     with serving(
         lambda path, *_: (200, {}) if "models" in path else error(404, "Not Found")
@@ -100,7 +98,99 @@ def test_what_the_server_cannot_do_is_explained(fit):
         assert "VLLM_ALLOW_RUNTIME_LORA_UPDATING" in fit("run", *flags(url, model), status=2).err
 
 
-@pytest.mark.skipif("MAGE_TEST_VLLM_URL" not in os.environ, reason="needs MAGE_TEST_VLLM_URL")
-def test_a_real_server(fit):
-    fit("run", *flags(os.environ["MAGE_TEST_VLLM_URL"], "HuggingFaceTB/SmolLM2-135M-Instruct"))
-    assert_sampled_from_the_newest_adapter("run", 0.05)
+def test_a_server_that_computes_otherwise_stops_the_run_before_a_step(fit):
+    server = LikeVLLM(save_model("model"), skew=2.0)
+    with serving(server) as url:
+        assert "differs from the trainer" in fit("run", *flags(url, "model"), status=1).err
+    assert not read_rollouts("run") and not server.adapters
+
+
+def test_a_server_that_keeps_its_first_adapter_stops_the_run_within_any_tolerance(fit):
+    class Stuck(LikeVLLM):
+        def load_lora_adapter(self, body):
+            return super().load_lora_adapter(body | {"lora_path": self.first(body["lora_path"])})
+
+        def first(self, path):
+            return "first" if Path("first").exists() else shutil.copytree(path, "first")
+
+    with serving(Stuck(save_model("model"))) as url:
+        said = fit("run", *flags(url, "model"), "--model.sampler.tolerance=10", status=1).err
+    assert "answers exactly as before" in said
+
+
+def test_servers_share_the_load_and_a_meta_episode_stays_on_one(fit):
+    servers = LikeVLLM(save_model("model")), LikeVLLM("model")
+    free = ["--model.rollout.action={format: plain, max_tokens: 2}", "--data.env.max_turns=1"]
+    with serving(servers[0]) as first, serving(servers[1]) as second:
+        urls = f"['{first}', '{second}']"
+        fit("run", *flags(urls, "model"), *free, "--trainer.limit_val_batches=0", steps=1)
+    words = AutoTokenizer.from_pretrained("model")
+    heard = [{words.decode(body["prompt"]) for body in server.asked} for server in servers]
+    homes = [
+        [n for n in (0, 1) if {turn["prompt"] for turn in line["turns"]} <= heard[n]]
+        for line in read_rollouts("run")
+    ]
+    assert homes == [[0], [1]] * 4 + [[0]]
+
+
+def test_beside_training_an_adapter_stays_until_its_replies_are_done(fit):
+    server = LikeVLLM(save_model("model"))
+    with serving(server) as url:
+        fit("run", *flags(url, "model"), "--model.rollout.max_staleness=2", steps=5)
+    lags = scalars("run")["rollout/staleness"]
+    assert len(lags) == 5 and 0 < max(lags.values()) <= 2
+    assert not server.adapters
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ("python: nowhere", "there is no program nowhere"),
+        ("placement: [0, 0]", "distinct devices"),
+        ("placement: [0, 1, 2], devices_per_server: 2", "whole servers"),
+        ("placement: [4096]", "there is no (core|GPU) 4096"),
+        ("url: 'http://127.0.0.1:1/v1', placement: [1]", "drop `url`"),
+        ("url: []", "lists no server"),
+        ("transfer: direct", "`direct`"),
+        ("flags: ['--host=0.0.0.0']", "cannot set --host"),
+        ("memory_share: 1.5", "memory_share"),
+    ],
+)
+def test_a_server_that_cannot_be_started_is_refused_before_the_model_loads(
+    fit, monkeypatch, fields, said
+):
+    monkeypatch.setattr("mage_pl.model.loading.Source.load", None)
+    python = "" if "python" in fields else f"python: {sys.executable}, "
+    sampler = f"--model.sampler={{name: vllm, {python}{fields}}}"
+    assert re.search(said, fit("run", sampler, status=2).err)
+
+
+def test_a_server_that_fails_to_start_gives_its_cause_and_its_log(fit):
+    Path("python").write_text("#!/bin/sh\necho 'ValueError: no such kernel'\nexit 1\n")
+    Path("python").chmod(0o755)
+    said = fit("run", "--model.sampler={name: vllm, python: ./python}", status=1).err
+    assert "vLLM did not start (ValueError: no such kernel)" in said
+    assert "no such kernel" in Path("run/vllm/rank0-0.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("fields", "staleness", "places", "sleeps"),
+    [
+        ({}, 0, [[1]], True),
+        ({}, 2, [[1]], False),
+        ({"placement": [2, 3]}, 0, [[2], [3]], False),
+        ({"placement": [2, 3], "devices_per_server": 2}, 0, [[2, 3]], False),
+    ],
+)
+def test_placement_decides_a_servers_gpus(monkeypatch, fields, staleness, places, sleeps):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6,7")
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    launch, policy = Launch(python=sys.executable, **fields), load_policy(save_model("model"))
+    site = Site(RolloutSettings(max_staleness=staleness), device=1)
+    assert launch.places(site, first_of_node=True) == places
+    command = " ".join(launch.command(site, policy, Path("base"), places[0]))
+    variables = launch.variables(site, Path("base"), places[0])
+    assert ("--enable-sleep-mode" in command) == sleeps
+    assert f"--tensor-parallel-size {len(places[0])}" in command
+    assert variables["CUDA_VISIBLE_DEVICES"] == ",".join(str(4 + n) for n in places[0])
+    assert "LOCAL_RANK" not in variables

@@ -5,13 +5,13 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
 from mage_pl import ConfigError, Site, require_positive, require_range
-from mage_pl.support import user_path
 
 MODEL = "policy"  # what our servers call the model
 _LORA_RANKS = 8, 16, 32, 64, 128, 256, 320, 512  # those that vLLM takes
@@ -54,9 +54,9 @@ class Launch:
 
     def interpreter(self) -> str:
         if self.python:
-            if not (found := shutil.which(user_path(self.python))):
+            if not (found := shutil.which(os.path.expanduser(self.python))):
                 raise ConfigError(f"model.sampler.python: there is no program {self.python}")
-            return str(found)
+            return os.path.abspath(found)
         if find_spec("vllm"):
             return sys.executable
         if (beside := Path(sys.prefix, "vllm/bin/python")).is_file():
@@ -151,6 +151,8 @@ class Launch:
             "GLOO_SOCKET_IFNAME": "lo",
             "VLLM_NO_USAGE_STATS": "1",
             "HF_HUB_OFFLINE": "1",
+            "TMPDIR": str(folder),  # vLLM leaves files there
+            "VLLM_RPC_BASE_PATH": tempfile.gettempdir(),  # a socket's path must be short
             "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.getenv("PYTHONPATH")])),
         }
         if site.device is None:
