@@ -143,9 +143,9 @@ def sample(policy: Policy, prompts: int, length: int, replies: int, tokens: int)
     return [turns[key] for key in sorted(turns)]
 
 
-def updater(policy: Policy) -> Updater:
+def updater(policy: Policy, tokens: int = 4096) -> Updater:
     alone: Any = _Alone()
-    return Updater(policy, OptimizerSettings(micro_batch_tokens=4096), alone, Tensor.backward)
+    return Updater(policy, OptimizerSettings(micro_batch_tokens=tokens), alone, Tensor.backward)
 
 
 def loss(policy: Policy, batch: MicroBatch) -> Terms:

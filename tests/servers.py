@@ -93,7 +93,7 @@ class LikeVLLM:
             return error(404, f"The model `{body['model']}` does not exist.")
         self.asked.append(body)
         model, ids, logprobs = self.adapters[body["model"]], [], []
-        stop = {*body.get("stop_token_ids", ()), model.config.eos_token_id}
+        stop = set(body.get("stop_token_ids", ()))
         generator = torch.Generator().manual_seed(body["seed"])
         while len(ids) < body["max_tokens"] and not stop & set(ids):
             logits = self.skew * model(torch.tensor([body["prompt"] + ids])).logits[0, -1]

@@ -7,11 +7,20 @@ from mage_plugins.envs.kuhn.environment import Kuhn
 from mage_plugins.envs.maths.environment import Math
 from mage_plugins.envs.sokoban.environment import Sokoban
 from mage_plugins.samplers.local import Local
+from mage_plugins.samplers.vllm.sampler import VLLM
 
 
 @dataclass(kw_only=True)
 class Unstopped(Local):
     """The built-in sampler, with no token that ends a free reply."""
+
+    def submit(self, request: Request) -> None:
+        super().submit(replace(request, stop=frozenset()))
+
+
+@dataclass(kw_only=True)
+class UnstoppedServer(VLLM):
+    """vLLM, in the same way."""
 
     def submit(self, request: Request) -> None:
         super().submit(replace(request, stop=frozenset()))

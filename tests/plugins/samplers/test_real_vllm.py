@@ -12,7 +12,7 @@ import pytest
 import torch
 from helpers import ROOT, read_rollouts
 from models import load_policy, save_model
-from runs import PATIENCE, free_port, launch, read_until, scalars, started, state
+from runs import PATIENCE, finish, free_port, launch, read_until, scalars, started, state
 from transformers import AutoConfig, AutoModelForImageTextToText
 
 from mage_pl import Request, Site
@@ -27,9 +27,9 @@ TINY = [
     *("--model.policy.name=model", "--model.sampler=vllm", "--model.optimizer.lr=3e-3"),
     *("--model.rollout.reflection={format: plain, max_tokens: 4}", "--model.rollout.episodes=2"),
     *("--data.groups=3", "--data.group_size=3", "--data.validation.tasks=2"),
-    "--trainer.accelerator=auto",
 ]
 SMALL = ["--config=small/vllm", "--trainer.default_root_dir=run", "--trainer.max_steps=3"]
+TWO_RANKS = ["--trainer.devices=2", "--trainer.accelerator=cpu"]
 SMALL += ["--data.validation.tasks=2"]
 
 
@@ -65,17 +65,25 @@ def assert_in_step(steps, within=1e-3):
     assert min(logged["update/grad_norm"].values()) > 0
 
 
-def test_all_weights_of_a_pretrained_model_train_on_one_rank(mage, caplog):
-    mage("fit", *SMALL)
+def test_all_weights_of_a_pretrained_model_train_on_one_rank():
+    with started("-m", "mage_pl", "fit", *SMALL, OMP_NUM_THREADS="2") as trainer:
+        assert "Starting vLLM" in finish(trainer)
     assert_in_step(3)
-    assert "Starting vLLM" in caplog.text
     assert "http://127.0.0.1:" in Path("run/vllm/rank0-0.log").read_text()
 
 
-def test_all_weights_train_on_two_sharded_ranks():
-    layout = ["--trainer.strategy=fsdp", "--trainer.devices=2", "--trainer.accelerator=cpu"]
-    launch([["fit", *SMALL, *layout]], nodes=1, devices=2)
+def test_all_weights_of_a_pretrained_model_train_on_two_sharded_ranks_with_one_server():
+    one = f"--model.sampler.placement={sorted(os.sched_getaffinity(0))}"
+    launch([["fit", *SMALL, *TWO_RANKS, "--trainer.strategy=fsdp", one]], nodes=1, devices=2)
     assert_in_step(3)
+
+
+def test_each_of_two_nodes_has_a_server_of_its_own():
+    run = ["--config=kuhn_tiny", "--trainer.default_root_dir=run", "--trainer.max_steps=3"]
+    nodes = ["--trainer.strategy=ddp", "--trainer.num_nodes=2", "--trainer.devices=1"]
+    launch([["fit", *run, *TINY, *TWO_RANKS, *nodes]], nodes=2, devices=1)
+    assert_in_step(3)
+    assert {log.name for log in Path("run/vllm").iterdir()} == {"rank0-0.log", "rank1-0.log"}
 
 
 def test_a_broken_transfer_stops_the_run(fit, monkeypatch):

@@ -23,6 +23,7 @@ def body(request: Request, so_far: Tokens, most: int) -> dict[str, Any]:
         "repetition_penalty": 1.0,
         "presence_penalty": 0.0,
         "frequency_penalty": 0.0,
+        "ignore_eos": True,  # a request names its own stops
         "logprobs": 0,
         "return_token_ids": True,
     }
