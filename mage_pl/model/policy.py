@@ -222,6 +222,7 @@ class Policy(nn.Module):
                 if folder:
                     weights[name.replace(".base_layer", "")] = gathered.cpu()
         if folder:
+            self.base.should_save_on_this_rank = bool  # else only the first node's first would
             self.base.save_pretrained(folder, state_dict=weights)
             self.tokenizer.save_pretrained(folder)
 

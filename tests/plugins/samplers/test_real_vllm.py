@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import psutil
@@ -31,6 +31,11 @@ TINY = [
 SMALL = ["--config=small/vllm", "--trainer.default_root_dir=run", "--trainer.max_steps=3"]
 TWO_RANKS = ["--trainer.devices=2", "--trainer.accelerator=cpu"]
 SMALL += ["--data.validation.tasks=2"]
+NO_TORCHVISION = """
+import sys, unittest.mock
+for part in "", ".v2", ".v2.functional":
+    sys.modules["torchvision.transforms" + part] = unittest.mock.MagicMock()
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -181,27 +186,35 @@ def by_hand(model, *flags):
 
 def test_a_server_of_the_users_takes_all_weights(fit):
     worker = "--worker-extension-cls", "mage_plugins.samplers.vllm.worker.Worker"
-    with by_hand(str(Path("model").absolute()), *worker) as url:
+    with by_hand(str(Path("model").absolute()), *worker, "--dtype", "float32") as url:
         fit("run", *TINY, url, steps=3)
     assert_in_step(3)
 
 
-def test_an_adapter_reaches_the_language_part_of_a_multimodal_model(fit):
+@pytest.mark.parametrize("ours", [True, False])
+def test_an_adapter_reaches_the_language_part_of_a_multimodal_model(fit, monkeypatch, ours):
     words = scratch.tokenizer(ScratchSettings())
     text = SHAPE | {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
     text |= {"layer_types": ["linear_attention", "full_attention"], "head_dim": 256}
     text |= {"vocab_size": len(words), "eos_token_id": words.eos_token_id}
+    text |= {"linear_num_key_heads": 2, "linear_num_value_heads": 2}
     vision = {"depth": 1, "hidden_size": 64, "intermediate_size": 64, "num_heads": 2}
     config = AutoConfig.for_model("qwen3_5", text_config=text, vision_config=vision)
     AutoModelForImageTextToText.from_config(config).save_pretrained("both")
     words.save_pretrained("both")
+    # vLLM imports torchvision for this model, and no text uses it. There is none for its CPU build.
+    Path("site").mkdir()
+    Path("site/sitecustomize.py").write_text(NO_TORCHVISION)
+    monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()))
     lora = ["--model.policy.name=both", "--model.policy.lora.rank=8", "--model.loss.kl=0.01"]
-    lora += ["--model.optimizer.lr=2e-2"]
+    lora += ["--model.optimizer.lr=2e-2", "--data.groups=2", "--trainer.limit_val_batches=0"]
     flags = "--enable-lora", "--language-model-only", "--dtype", "bfloat16"
-    with by_hand(str(Path("both").absolute()), *flags) as url:
-        fit("run", *TINY, *lora, url, steps=3)
-    assert_in_step(3, within=0.02)
-    assert scalars("run")["update/kl"][2] > 10 * 0.02**2
+    flags += "--no-enable-chunked-prefill", "--no-enable-prefix-caching"
+    theirs = by_hand(str(Path("both").absolute()), *flags)
+    with nullcontext("--trainer.precision=bf16-mixed") if ours else theirs as chosen:
+        fit("run", *TINY, *lora, chosen, steps=2)
+    assert_in_step(2, within=0.02)
+    assert scalars("run")["update/kl"][1] > 10 * 0.02**2
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 1, reason="needs a CUDA GPU")

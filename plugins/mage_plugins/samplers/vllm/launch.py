@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,6 +15,7 @@ from mage_pl import ConfigError, Site, require_positive, require_range
 MODEL = "policy"  # what our servers call the model
 _LORA_RANKS = 8, 16, 32, 64, 128, 256, 320, 512  # those that vLLM takes
 _LEAST_CONTEXT, _CPU_CACHE_TOKENS, _LEAST_CPU_CACHE = 8192, 32768, 2**28
+_SOCKET_FOLDER = 64  # bytes of a path, which leave room for the name of a socket
 # With these, vLLM would take itself for one of the trainer's ranks.
 _OF_THE_TRAINER = re.compile(
     r"(\w+_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)|TORCHELASTIC_\w+|PYTORCH_(CUDA_)?ALLOC_CONF"
@@ -127,6 +127,9 @@ class Launch:
             # A seeded request whose prompt is split between two passes kills the CPU build.
             flags["max-num-batched-tokens"] = max(length, _LEAST_CONTEXT)
             switches += ["no-enable-chunked-prefill", "enforce-eager"]
+            kinds = set(getattr(config, "layer_types", None) or ())
+            if kinds - {"full_attention", "sliding_attention"}:  # caching these needs split prompts
+                switches.append("no-enable-prefix-caching")
         else:
             flags |= {"gpu-memory-utilization": self.share, "tensor-parallel-size": len(devices)}
             switches += ["enable-sleep-mode"] * self.sleeps(site)
@@ -151,10 +154,10 @@ class Launch:
             "GLOO_SOCKET_IFNAME": "lo",
             "VLLM_NO_USAGE_STATS": "1",
             "HF_HUB_OFFLINE": "1",
-            "TMPDIR": str(folder),  # vLLM leaves files there
-            "VLLM_RPC_BASE_PATH": tempfile.gettempdir(),  # a socket's path must be short
             "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.getenv("PYTHONPATH")])),
         }
+        if len(os.fsencode(folder)) <= _SOCKET_FOLDER:  # it is removed, with what vLLM leaves there
+            ours["TMPDIR"] = str(folder)
         if site.device is None:
             # A worker in a process of its own would be waited for in a loop that takes a core.
             ours |= {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "VLLM_CPU_OMP_THREADS_BIND": "nobind"}

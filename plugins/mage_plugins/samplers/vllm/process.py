@@ -18,7 +18,7 @@ from mage_pl.files.printing import printable
 
 log = logging.getLogger(__name__)
 _START_SECONDS, _PROGRESS_SECONDS, _STOP_SECONDS = 3600, 15, 15
-_ERROR = re.compile(r"\b(\w*(?:Error|Exception): .*|error: .*)")
+_ERROR = re.compile(r"\b(\w*(?:Error|Exception): .*|error: .*|.*(?= \[type=))")
 _PREFIX = re.compile(r"^(\(\w+ pid=\d+\) )?([A-Z]+ [\d\- :]+\[\S+\] )?")
 
 
