@@ -1,7 +1,7 @@
 # The quickstart through vLLM, which samples up to two steps ahead of the update.
 extends: kuhn_quickstart
 model:
-  sampler: vllm
+  sampler: {name: vllm}
   rollout: {max_staleness: 2}
   loss:
     uniform_kl: [[0, 1.0], [12, 1.0], [20, 0.3], [28, 0.1]]

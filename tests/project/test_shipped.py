@@ -71,7 +71,7 @@ def test_a_layout_stacks_on_a_papers_config(mage, shared, layer):
 SMALL = [name for name in named("small/") if name != "small/openenv"]  # which needs a server
 
 
-@pytest.mark.parametrize("name", [*SMALL, "kuhn_fresh", "kuhn_freetext"])
+@pytest.mark.parametrize("name", [*SMALL, "kuhn_fresh", "kuhn_freetext", "kuhn_ahead"])
 def test_a_small_config_trains(mage, shared, name):
     one_step(mage, shared, name)
 
