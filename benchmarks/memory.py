@@ -7,6 +7,7 @@ import random
 import re
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,7 @@ import torch
 from benchmarks.gpu_check import loss, updater
 from mage_pl.core.settings import LoraSettings, PolicySettings, RolloutSettings
 from mage_pl.core.trajectory import Reply, Turn
-from mage_pl.model import loading
+from mage_pl.model import hardware, loading
 from mage_pl.model.footprint import Footprint
 from mage_pl.model.policy import Policy
 
@@ -26,13 +27,6 @@ class Case(NamedTuple):
     precision: str
     recomputes: bool
     tokens: int = 2048
-
-
-CASES = [
-    Case(lora, precision, recomputes)
-    for lora in (False, True)
-    for precision, recomputes in (("float32", False), ("bfloat16", False), ("bfloat16", True))
-]
 
 
 def _source(model: str, case: Case) -> loading.Source:
@@ -83,10 +77,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=PolicySettings.name)
     model = parser.parse_args().model
+    precision = str(hardware.dtype(hardware.best_precision("auto"))).removeprefix("torch.")
+    cases = [Case(lora, precision, again) for lora, again in product((False, True), repeat=2)]
     # Else glibc keeps freed tensors, and they would count.
     os.environ["MALLOC_MMAP_THRESHOLD_"] = str(2**16)
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
-        for case in CASES:
+        for case in cases:
             sizes = estimate(model, case), fresh.submit(measure, model, case).result()
             expected, peak = (round(size / 1e9, 2) for size in sizes)
             print(json.dumps(case._asdict() | {"estimate": expected, "peak": peak}), flush=True)

@@ -29,8 +29,8 @@ TINY = [
     *("--data.groups=3", "--data.group_size=3", "--data.validation.tasks=2"),
 ]
 SMALL = ["--config=small/vllm", "--trainer.default_root_dir=run", "--trainer.max_steps=3"]
-TWO_RANKS = ["--trainer.devices=2", "--trainer.accelerator=cpu"]
 SMALL += ["--data.validation.tasks=2"]
+TWO_RANKS = ["--trainer.devices=2", "--trainer.accelerator=cpu"]
 NO_TORCHVISION = """
 import sys, unittest.mock
 for part in "", ".v2", ".v2.functional":
@@ -45,6 +45,7 @@ def _nothing_is_left(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("MAGE_TEST_MARK", str(folder))
     monkeypatch.setenv("TMPDIR", str(folder))
     monkeypatch.setattr("tempfile.tempdir", None)
+    monkeypatch.setattr("runs.PATIENCE", 4 * PATIENCE)  # a real model, and a server's start
     save_model("model", "qwen3", tie_word_embeddings=True, **SHAPE)
     yield
     assert not servers()
