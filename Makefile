@@ -71,7 +71,7 @@ $(BIN)/python:
 	$(LOWEST_PYTHON) -m venv --clear .venv/lowest
 	.venv/lowest/bin/python -m pip install --quiet uv hypothesis psutil pytest pytest-xdist setuptools
 	.venv/lowest/bin/uv pip install --quiet --python .venv/lowest/bin/python --compile-bytecode \
-	  --resolution lowest-direct --editable '.[math]'
+	  --resolution lowest-direct --editable '.[bench,math,webshop]'
 	touch $@
 
 # OpenEnv needs an older `mcp` than we do, so its server has an environment of its own.

@@ -62,8 +62,8 @@ class LikeVLLM:
     `skew` scales the logits, to stand for a server that computes differently from the trainer.
     """
 
-    def __init__(self, folder, skew=1.0):
-        self.folder, self.skew = folder, skew
+    def __init__(self, folder, skew=1.0, tells_odds=True):
+        self.folder, self.skew, self.tells_odds = folder, skew, tells_odds
         self.adapters, self.paths, self._lock = {}, [], threading.Lock()
         self.asked = []
 
@@ -114,7 +114,7 @@ class LikeVLLM:
             "logprobs": None if body.get("logprobs") is None else {"token_logprobs": logprobs},
             "finish_reason": "stop" if ids[-1] in stop else "length",
         }
-        if body.get("return_tokens_as_token_ids"):
+        if self.tells_odds and body.get("return_tokens_as_token_ids"):
             top = {f"token_id:{token}": processed[token].item() for token in allowed}
             choice["logprobs"]["top_logprobs"] = [top]
         return 200, {"choices": [choice]}

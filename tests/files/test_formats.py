@@ -36,7 +36,7 @@ def stored(request, mage):
             base = "--model.sampler=local", "--model.policy.lora=null", "--model.optimizer.lr=0"
             mage("fit", "--config=run/config.yaml", *base, "--trainer.default_root_dir=base")
             mage("export", "base", "model")
-            server = LikeVLLM("model")
+            server = LikeVLLM("model", tells_odds=False)  # so it draws, as it did for the sample
             server.models = lambda body: (200, {"data": [{"id": "scratch"}]})
             flags = ["--model.sampler.url", servers.enter_context(serving(server))]
         if sample.name == "v1_server":
