@@ -62,10 +62,12 @@ class LikeVLLM:
     `skew` scales the logits, to stand for a server that computes differently from the trainer.
     """
 
+    # One for all: two `from_pretrained` at once leave transformers unable to tie weights.
+    _lock = threading.Lock()
+
     def __init__(self, folder, skew=1.0, tells_odds=True):
         self.folder, self.skew, self.tells_odds = folder, skew, tells_odds
-        self.adapters, self.paths, self._lock = {}, [], threading.Lock()
-        self.asked = []
+        self.adapters, self.paths, self.asked = {}, [], []
 
     def __call__(self, path, body, headers):
         with self._lock, torch.no_grad():
