@@ -1,6 +1,6 @@
 # WebShop for two cores. `--data.env.path` names the catalogue's folder.
 data:
-  env: {name: webshop, suggest_search: true, page_style: brief}
+  env: {name: webshop, suggest_search: true, page_style: compact, max_turns: 6}
   groups: 1
   group_size: 4
   validation: {tasks: 8, temperature: 0}
@@ -16,11 +16,11 @@ model:
     action: {format: choice}
     reflection: {format: plain, max_tokens: 32}
     list_actions: false
-    max_prompt_tokens: 8000
+    max_prompt_tokens: 2048
   memory: reflections
   objective: {name: differential, gamma_step: 0.95, gamma_episode: 0.6}
   normalizer: gigpo
-  optimizer: {lr: 1.0e-4, micro_batch_tokens: 4096}  # an episode's turns share one pass
+  optimizer: {lr: 1.0e-4, micro_batch_tokens: 1536}  # most episodes fit in one pass
 trainer:
   max_steps: 20
   val_check_interval: 10

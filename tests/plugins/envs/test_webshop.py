@@ -153,12 +153,17 @@ def test_the_built_in_colours_are_the_reference_ones(real):
     assert real._catalogue.colors == reward.COLORS and real._catalogue.colors is not reward.COLORS
 
 
+@pytest.mark.parametrize("style", ["quoted", "compact"])
 @pytest.mark.parametrize(("goals", "stride"), [("synthetic", 11), ("human", 1)])
-def test_the_expert_wins_whenever_the_purchase_that_is_asked_for_does(real, goals, stride):
-    env, wins = replace(real, goals=goals), []
+def test_the_expert_searches_for_the_instruction_and_buys_what_it_finds(real, goals, stride, style):
+    env, wins = replace(real, goals=goals, page_style=style), []
     for index in range(0, env.size("test"), stride):
         task = Task(env, 0, "test", index=index)
         goal, (first, *_, end) = env._goal(task), run(task)
+        assert env.expert(task, [[first]]) == f"search[{' '.join(goal.text.lower().split())}]"
+        if goal.product.asin not in env._catalogue.search(goal.text):
+            wins.append(False)
+            continue
         asked = goal.options.values() if goals == "synthetic" else goal.options
         exact = reward.score(goal, goal.product, asked, goal.product.price, reward.COLORS).total
         assert end.metrics["score"] >= exact
@@ -166,7 +171,7 @@ def test_the_expert_wins_whenever_the_purchase_that_is_asked_for_does(real, goal
         assert goal.text in env.rules(task)
         assert not any(x in env.rules(task) + first.text for x in env.secrets(task, Chance(0)))
         wins.append(end.success)
-    assert sum(wins) > 0.8 * len(wins)
+    assert sum(wins) > 0.6 * len(wins)
 
 
 def test_search_ranks_stems_and_reads_only_the_indexed_fields(stock):
@@ -333,3 +338,16 @@ def test_a_title_that_is_not_listed_is_tagged(stock, monkeypatch):
     product = stock([row("A1", "Big Acme Mug")])._catalogue.product("A1")
     assert nouns.title_nouns(product) == ["mug"]
     assert nouns.title_nouns(replace(product, nouns=None)) == ["acme", "mug"]
+
+
+def test_a_compact_page_numbers_its_results_and_keeps_every_option(real):
+    env = replace(real, page_style="compact")
+    task, usual = Task(env, 0, "test"), Task(real, 0, "test")
+    search, (asin, *_) = "search[cotton shirt]", env._catalogue.search("cotton shirt")
+    _, results, item, back = run(task, [search, "click[1]", "click[< prev]"])
+    assert [line.split()[0] for line in results.text.splitlines()[1:]] == [*map(str, range(1, 11))]
+    assert len(results.text) < 0.5 * len(run(usual, [search])[1].text)
+    assert item.actions == run(usual, [search, f"click[{asin}]"])[2].actions
+    options = env._catalogue.product(asin).options.values()
+    assert options and all(value in item.text for values in options for value in values)
+    assert (back.text, back.anchor) == ("As above.", results.text)

@@ -40,7 +40,8 @@ class WebShop(Environment):
         path: The folder of WebShop's files, or one file of products in it.
         goals: Those made from attributes and options, or those that people wrote.
         page_style: `quoted` is MAGE's text, without the goal; `brief` is the same, but only
-            names a page that the episode has already shown; `full` is WebShop's own.
+            names a page that the episode has already shown; `compact` does that too, and has
+            numbered results with short titles; `full` is WebShop's own.
         suggest_search: List a search for the instruction, so that `choice` decoding can begin.
         max_turns: Replies in an episode.
     """
@@ -49,7 +50,7 @@ class WebShop(Environment):
     takes_any_reply = True
     path: str = "data/webshop"
     goals: Literal["synthetic", "human"] = "synthetic"
-    page_style: Literal["quoted", "brief", "full"] = "quoted"
+    page_style: Literal["quoted", "brief", "compact", "full"] = "quoted"
     suggest_search: bool = False
     max_turns: int = 12
 
@@ -79,14 +80,16 @@ class WebShop(Environment):
         return _RULES.format(turns=self.max_turns, goal=self._goal(task).text)
 
     def play(self, task: Task, start: Chance, luck: Chance) -> Play:
-        goal, visit, understood = self._goal(task), pages.Visit(self._catalogue), True
+        goal, understood = self._goal(task), True
+        visit = pages.Visit(self._catalogue, numbered=self.page_style == "compact")
         shown: set[str] = set()
         for _ in range(self.max_turns):
             actions = tuple(f"click[{name}]" for name in visit.clickables())
             if self.suggest_search and not actions:
                 actions = (_search(goal.text),)
             page = self._page(visit, goal)
-            text = pages.reminder(visit) if self.page_style == "brief" and page in shown else page
+            repeats = self.page_style in ("brief", "compact") and page in shown
+            text = pages.reminder(visit) if repeats else page
             shown.add(page)
             action = yield Observation(text, actions, page, invalid=not understood, forfeit=0.0)
             understood = visit.act(without_markdown(action))
@@ -95,14 +98,15 @@ class WebShop(Environment):
         return Outcome("You ran out of turns.", 0.0, False, "lost", not understood, {"score": 0.0})
 
     def expert(self, task: Task, seen: Sequence[Sequence[Observation | Outcome]]) -> str | None:
-        """It knows the goal's product: it searches for the title, and takes the best options."""
+        """It searches for the instruction. It knows the product, and clicks its way there."""
         goal, catalogue = self._goal(task), self._catalogue
-        product, results = goal.product, catalogue.search(goal.product.title)
-        if product.asin not in results:
-            return None
-        clicks = ["next >"] * (results.index(product.asin) // pages.PER_PAGE)
-        clicks += [product.asin.lower(), *_best_options(goal, catalogue.colors), "buy now"]
-        plan = [_search(product.title), *(f"click[{name}]" for name in clicks)]
+        product, results = goal.product, catalogue.search(goal.text)
+        clicks = []
+        if product.asin in results:
+            page, place = divmod(results.index(product.asin), pages.PER_PAGE)
+            link = str(place + 1) if self.page_style == "compact" else product.asin.lower()
+            clicks = [*["next >"] * page, link, *_best_options(goal, catalogue.colors), "buy now"]
+        plan = [_search(goal.text), *(f"click[{name}]" for name in clicks)]
         return next(iter(plan[len(seen[-1]) - 1 :]), None)
 
     def secrets(self, task: Task, start: Chance) -> Sequence[str]:
@@ -116,6 +120,8 @@ class WebShop(Environment):
         return self._catalogue.goal(self.goals, task.split, task.index)
 
     def _page(self, visit: pages.Visit, goal: Goal) -> str:
+        if self.page_style == "compact":
+            return pages.compact_page(visit)
         full = self.page_style == "full"
         return pages.full_page(visit, goal.text) if full else pages.quoted_page(visit)
 
@@ -126,7 +132,8 @@ class WebShop(Environment):
             text = pages.receipt(bought.asin, chosen, score)
         else:
             options = "".join(f", {name}: {value}" for name, value in chosen.items())
-            text = f"You bought {bought.asin}{options}. Score: {score:.2f} of 1."
+            what = pages.short_title(bought) if visit.numbered else bought.asin
+            text = f"You bought {what}{options}. Score: {score:.2f} of 1."
         won = score == 1
         return Outcome(text, _WIN * won, won, "won" if won else "lost", metrics={"score": score})
 

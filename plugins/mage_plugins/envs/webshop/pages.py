@@ -1,6 +1,7 @@
 """One shopper's way through the site: the pages, and what each action does."""
 
 import json
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,14 +13,20 @@ PER_PAGE = 10
 _HOME, _PREVIOUS, _NEXT, _BUY = "Back to Search", "< Prev", "Next >", "Buy Now"
 _joined = " [SEP] ".join
 _TABS = ("Description", "Features", "Reviews")
+_TITLE_WORDS = 8
 _ACTION = re.compile(r"(search|click)\s*\[(.+)\]")
 
 
 @dataclass
 class Visit:
-    """The page is the deepest of `results`, `item` and `tab` that is set, or else the start."""
+    """The page is the deepest of `results`, `item` and `tab` that is set, or else the start.
+
+    Attributes:
+        numbered: A product is opened by its place on the page, and not by its ASIN.
+    """
 
     catalogue: Catalogue
+    numbered: bool = False
     results: list[str] | None = None
     page: int = 1
     item: Product | None = None
@@ -50,10 +57,15 @@ class Visit:
         """What a click acts on. The start has nothing: its button needs words."""
         if self.results is None:
             return []
-        links: Sequence[str] = self._shown()
+        links: Sequence[str] = list(self.links())
         if self.item:
             links = [] if self.tab else [v for values in self.item.options.values() for v in values]
         return list(dict.fromkeys(x.lower() for x in [_HOME, *self._buttons(), *links] if x))
+
+    def links(self) -> dict[str, str]:
+        """The ASINs on this page of results, by what a click calls them."""
+        shown = enumerate(self._shown(), 1)
+        return {str(place) if self.numbered else asin.lower(): asin for place, asin in shown}
 
     def act(self, action: str) -> bool:
         """Whether the page understood the action."""
@@ -75,8 +87,7 @@ class Visit:
             if target in (_PREVIOUS.lower(), _NEXT.lower()):
                 self.page += 1 if target == _NEXT.lower() else -1
             else:
-                asin = next(asin for asin in self._shown() if asin.lower() == target)
-                self.item = self.catalogue.product(asin)
+                self.item = self.catalogue.product(self.links()[target])
         elif target == _PREVIOUS.lower():
             if self.tab is None:
                 self.item, self.chosen = None, {}
@@ -109,7 +120,27 @@ def quoted_page(visit: Visit) -> str:
     return _joined([f"'{part}'" for part in visit.parts()])
 
 
+def compact_page(visit: Visit) -> str:
+    """With no markup and no buttons. Results have short titles, and prices in whole dollars."""
+    if visit.results is None:
+        return "Search"
+    if visit.item is None:
+        listed = ((name, visit.catalogue.product(asin)) for name, asin in visit.links().items())
+        lines = [f"{name} {short_title(one)} ${math.ceil(one.price)}" for name, one in listed]
+        return "\n".join([f"Page {visit.page}", *lines])
+    if visit.tab:
+        return "\n".join(visit.parts()[2:]) or "Nothing here."
+    options = (f"{name}: {', '.join(values)}" for name, values in visit.item.options.items())
+    return "\n".join([f"{visit.item.title} {visit.item.price_tag}", *options])
+
+
+def short_title(product: Product) -> str:
+    return " ".join(product.title.lower().split()[:_TITLE_WORDS])
+
+
 def reminder(visit: Visit) -> str:
+    if visit.numbered:
+        return "As above."
     if visit.item:
         return f"The {visit.tab or 'page'} of {visit.item.asin}, as above."
     return quoted_page(visit) if visit.results is None else f"Page {visit.page}, as above."
