@@ -16,6 +16,7 @@ from mage_pl.core.environment import Outcome as Outcome
 from mage_pl.core.environment import Part as Part
 from mage_pl.core.environment import Play as Play
 from mage_pl.core.environment import Player as Player
+from mage_pl.core.environment import Seen as Seen
 from mage_pl.core.environment import Split as Split
 from mage_pl.core.environment import Task as Task
 from mage_pl.core.errors import ConfigError as ConfigError
@@ -49,6 +50,8 @@ from mage_pl.core.settings import ReplySettings as ReplySettings
 from mage_pl.core.settings import RolloutSettings as RolloutSettings
 from mage_pl.core.settings import ScratchSettings as ScratchSettings
 from mage_pl.core.settings import WarmStartSettings as WarmStartSettings
+from mage_pl.core.teacher import Adviser as Adviser
+from mage_pl.core.teacher import Teacher as Teacher
 from mage_pl.core.tools import Call as Call
 from mage_pl.core.tools import Calls as Calls
 from mage_pl.core.tools import Tool as Tool
@@ -59,6 +62,7 @@ from mage_pl.core.trajectory import MetaEpisode as MetaEpisode
 from mage_pl.core.trajectory import Reply as Reply
 from mage_pl.core.trajectory import Step as Step
 from mage_pl.core.trajectory import Turn as Turn
+from mage_pl.rollout.model_opponents import Mirror as Mirror
 from mage_pl.rollout.model_opponents import Snapshot as Snapshot
 
 if typing.TYPE_CHECKING:

@@ -3,15 +3,20 @@
 import sys
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, Protocol, get_args, runtime_checkable
 
-from mage_pl.config.sections import ModelConfig
+from mage_pl.config.sections import DataConfig, ModelConfig
+from mage_pl.core.chance import Chance, derive
+from mage_pl.core.contracts import started
 from mage_pl.core.environment import Environment, Split, Task
-from mage_pl.core.errors import ConfigError
+from mage_pl.core.errors import ConfigError, answering_for
+from mage_pl.rollout import tasks
 from mage_pl.rollout.chat import Chat
 from mage_pl.rollout.meta_episode import Match
 from mage_pl.rollout.recorder import Recorder
 
+_HINTS_TRIED = 32
 _SEAMS = 2  # a text may take more tokens in its prompt than it takes alone
 _LOOKING_BACK = 64  # tokens for the end of an episode, and the request to reflect on it
 
@@ -32,7 +37,8 @@ def check(env: Environment, model: ModelConfig, *, training: bool) -> None:
         raise ConfigError(
             "model.rollout.reflection.format is `choice`, and the environment has no `notes`"
         )
-    teaches_notes = model.warm_start.steps and not model.warm_start.demonstrations
+    start = model.warm_start
+    teaches_notes = start.steps and not (start.demonstrations or start.teacher)
     if training and teaches_notes and not reflects:
         raise ConfigError(
             "a warm start teaches reflections, and this memory or a single episode has none; "
@@ -45,6 +51,29 @@ def check(env: Environment, model: ModelConfig, *, training: bool) -> None:
             "model.sampler gives text only, and cannot constrain a reply: set the `format` of "
             "model.rollout.action and model.rollout.reflection to tagged or plain"
         )
+
+
+def check_counterpart(data: DataConfig, model: ModelConfig) -> None:
+    """Else the loss would find no second prompt, and quietly be another."""
+    kind = model.loss.policy.counterpart
+    if kind == "with_memory" and model.rollout.episodes < 2:
+        raise ConfigError("model.loss.policy learns from memory: set model.rollout.episodes to 2")
+    if kind in ("with_hint", "without_hint") and not _marks_hints(data):
+        raise ConfigError(
+            "model.loss.policy needs hints that are read, and this environment shows none; "
+            "one that does names them in Observation.hint"
+        )
+
+
+@answering_for("the environment")
+def _marks_hints(data: DataConfig) -> bool:
+    chance = Chance(derive("hints"))
+    for _ in range(_HINTS_TRIED):
+        task = replace(tasks.draw(data.env, data.opponents("train"), "train", chance), hint=0.9)
+        with closing(started(task, chance, chance)) as game:
+            if getattr(next(game, None), "hint", ""):
+                return True
+    return False
 
 
 def leave_out_long_tasks(

@@ -14,6 +14,7 @@ from mage_pl.algorithm.schedule import InTurn
 from mage_pl.algorithm.task_source import TaskSource
 from mage_pl.config import registry
 from mage_pl.core.errors import ConfigError, answering_for
+from mage_pl.core.loss import Counterpart
 from mage_pl.core.plugins import Arena, Normalizer, Objective, Stateful
 from mage_pl.core.trajectory import Group
 from mage_pl.rollout.runner import Runner
@@ -36,7 +37,7 @@ class Learner:
 
 @dataclass(frozen=True)
 class Experience:
-    """All groups that were played, and those of them that the curriculum keeps for training."""
+    """All groups that were played, and those that are trained: in self-play, from both seats."""
 
     played: list[Group]
     kept: list[Group]
@@ -61,7 +62,9 @@ class Orchestrator:
         objective: Objective,
         normalizer: Normalizer,
         schedule: InTurn = InTurn(),
+        counterpart: Counterpart | None = None,
     ) -> None:
+        self._counterpart = counterpart
         self.tasks, self.runner, self._schedule = tasks, runner, schedule
         self._objective, self._normalizer = objective, normalizer
         self.plugins: dict[str, Stateful] = {
@@ -103,19 +106,20 @@ class Orchestrator:
                 with self._answering_for("the curriculum's `keeps`"):
                     kept = list(filter(data.curriculum.keeps, played))
                 if len(kept) >= wanted:
-                    return Experience(played, kept[:wanted])
+                    return Experience(played, _with_mirrored(kept[:wanted]))
         if runner.policy and runner.ranks.rank == 0:
             log.warning(
                 "Step %d goes on with %d of %d groups: the curriculum dropped the other %d played.",
                 *(step + 1, len(kept), wanted, len(played) - len(kept)),
             )
-        return Experience(played, kept)
+        return Experience(played, _with_mirrored(kept))
 
     def _draw(self, step: int, redraw: int = 0, count: int | None = None) -> Batch:
         tasks, runner = self.tasks, self.runner
         with self._answering_for("the curriculum or the population"):
             drawn = tasks.batch(step, redraw, count)
-        return Batch.of(drawn, tasks.data.group_size, runner.settings, runner.memory, tasks.vary)
+        ways = runner.settings, runner.memory, tasks.vary, self._counterpart
+        return Batch.of(drawn, tasks.data.group_size, *ways)
 
     def measure(self, step: int) -> None:
         """Let the plugins play the agent: before a run's first step, and after each."""
@@ -154,6 +158,12 @@ class Orchestrator:
                     f"the {kind} '{name}' cannot take back the state that the checkpoint holds "
                     f"for it: {type(error).__name__}: {error}"
                 ) from error
+
+
+def _with_mirrored(groups: Sequence[Group]) -> list[Group]:
+    """The other seats of a group's self-play are a group of their own."""
+    sides = ([m.mirrored for m in g.members if m.mirrored and m.mirrored.turns] for g in groups)
+    return [*groups, *(Group(members[0].task, members) for members in sides if members)]
 
 
 @contextmanager

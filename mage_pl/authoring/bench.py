@@ -15,6 +15,7 @@ from mage_pl.core.environment import Environment, Opponent, Player, Split, Task
 from mage_pl.core.errors import ConfigError, cause
 from mage_pl.core.plugins import KINDS, Curriculum, Population
 from mage_pl.core.settings import ReplySettings, RolloutSettings
+from mage_pl.core.teacher import Teacher
 from mage_pl.files.text import read_text
 from mage_pl.rollout import tasks
 
@@ -170,6 +171,8 @@ def _require_suited(bench: Bench) -> None:
     if bench.kind is not Population:  # whose members are for its own checks to judge
         env.check(bench.opponents())
     parts[Curriculum].check(env, parts[Population])
+    if bench.kind is Teacher:
+        bench.plugin.check(env)
 
 
 def _suits(env: Environment, opponents: Sequence[Opponent]) -> bool:

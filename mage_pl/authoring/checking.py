@@ -12,6 +12,7 @@ from mage_pl.authoring.environment_checks import EnvironmentChecks, PlayerChecks
 from mage_pl.authoring.faults import Check, Fault, Skip, require
 from mage_pl.authoring.loss_checks import LossChecks
 from mage_pl.authoring.model_checks import MemoryChecks, ObjectiveChecks, SamplerChecks
+from mage_pl.authoring.teacher_checks import TeacherChecks
 from mage_pl.authoring.training_checks import TrainingChecks
 from mage_pl.config import layers, registry
 from mage_pl.core.contracts import require_hooks
@@ -20,6 +21,7 @@ from mage_pl.core.errors import ConfigError, RunError, cause
 from mage_pl.core.loss import Loss
 from mage_pl.core.plugins import KINDS, Memory, Objective
 from mage_pl.core.sampler import Sampler
+from mage_pl.core.teacher import Teacher
 from mage_pl.files import printing
 
 _CHECKS: dict[type, Any] = {
@@ -29,6 +31,7 @@ _CHECKS: dict[type, Any] = {
     Objective: ObjectiveChecks,
     Loss: LossChecks,
     Sampler: SamplerChecks,
+    Teacher: TeacherChecks,
 }
 _DEFINITION = "is a dataclass whose fields are its config"
 

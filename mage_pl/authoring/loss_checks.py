@@ -4,7 +4,7 @@ from typing import Any, get_args
 
 from mage_pl.authoring.bench import Bench
 from mage_pl.authoring.faults import Check, brief, require
-from mage_pl.core.loss import LossInputs, Reduction
+from mage_pl.core.loss import Counterpart, LossInputs, Reduction
 
 _REPLIES = [0, 0, 1, 2, 2, 2]
 _ADVANTAGES = [1.0, 1.0, -2.0, -0.5, -0.5, -0.5]
@@ -26,6 +26,9 @@ class LossChecks:
         known = get_args(Reduction)
         wrong = f"`reduction` is {brief(self._loss.reduction)}"
         require(self._loss.reduction in known, wrong, f"Choose one of {', '.join(known)}.")
+        known = (None, *get_args(Counterpart))
+        wrong = f"`counterpart` is {brief(self._loss.counterpart)}"
+        require(self._loss.counterpart in known, wrong, f"Choose one of {known}.")
         gradient = self._gradient(_MOVED, slice(None))
         mend = "Work on `log_ratio` where its exponential would overflow."
         require(bool(gradient.isfinite().all()), f"the gradient is {gradient.tolist()}", mend)
@@ -58,7 +61,10 @@ class LossChecks:
             (self._settings.clip, self._settings.dual_clip),
             torch.tensor(_REPLIES[part]),
         )
-        terms = self._loss.terms(LossInputs(logprob, logprob - old, advantage, replies, *clips))
+        informed = torch.full_like(advantage, bool(self._loss.counterpart), dtype=torch.bool)
+        taught = informed, informed * advantage  # a teacher agrees with the advantages
+        inputs = LossInputs(logprob, logprob - old, advantage, replies, *clips, *taught)
+        terms = self._loss.terms(inputs)
         shapes = [getattr(term, "shape", None) for term in terms] if type(terms) is tuple else []
         require(
             shapes == [logprob.shape] * 2 and terms[0].requires_grad and terms[0].isfinite().all(),

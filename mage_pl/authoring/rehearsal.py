@@ -45,7 +45,7 @@ class Rehearsal(Recorder):
         self.record.append([getattr(seen, field.name) for field in fields(seen)])
 
     def advice(self) -> str | None:
-        action = self.original.env.expert(self.original, self.seen)
+        action = self.original.env.expert(self.playing, self.seen)
         require(
             action is None or isinstance(action, str),
             f"`expert` gave {brief(action)}",

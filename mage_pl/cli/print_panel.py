@@ -30,12 +30,17 @@ def print_panel(name: str, panel: Mapping[str, Any]) -> None:
     for control, title in _CONTROLS.items() if last else ():
         if gains := panel.get(f"gain_over_{control}"):
             facts[f"Last episode less {title.lower()}"] = _figure(gains[last], exact)
+    if "true_note_share" in panel:
+        facts["Notes that are true"] = _figure(panel["true_note_share"], exact)
+        facts["True notes less no memory"] = _figure(panel["true_note_gain"], exact)
     for name, figure in panel["episodes"][last].get("metrics", {}).items():
         facts[f"Last episode's {printable(name)}"] = _figure(figure, exact)
     for k, figure in panel["episodes"][last].get("pass_at", {}).items():
         facts[f"Last episode, pass@{k} of samples"] = _figure(figure, exact)
     if panel.get("exploitability") is not None:
         facts["First episode's exploitability"] = f"{panel['exploitability']:.3f}"
+    if panel.get("sampled_exploitability") is not None:
+        facts["The same, sampled at temperature 1"] = f"{panel['sampled_exploitability']:.3f}"
     if ceilings := panel.get("ceilings"):
         closed = panel["headroom_closed"]
         facts["Best possible with no memory"] = f"{ceilings['no_memory']:.3f}"

@@ -29,6 +29,8 @@ def run(args: Sequence[str]) -> None:
     """Standard output holds the prompts, the end and the result, and nothing else."""
     config = Config.of(args)
     env, opponents = config.data.env, config.data.opponents("train")
+    if all(opponent.player.reads for opponent in opponents):  # as in self-play
+        opponents = config.data.opponents("validation")
     settings, memory = config.model.rollout, config.model.memory
     env.check(opponents)
     chance, parts = Chance(derive(config.seed(), "try")), tasks.parts(env, opponents)

@@ -24,6 +24,7 @@ from mage_pl.core.settings import (
     RolloutSettings,
     WarmStartSettings,
 )
+from mage_pl.core.teacher import Teacher
 from mage_pl.files import documents, migrations
 
 # Where we differ from Lightning, which has the trainer's other keys and reads them all.
@@ -136,6 +137,8 @@ class ModelConfig:
         schema.build_named_plugins(self)
         if isinstance(name := self.loss.policy, str):
             self.loss = replace(self.loss, policy=schema.plugin(Loss, name))
+        if isinstance(teacher := self.warm_start.teacher, str):
+            self.warm_start = replace(self.warm_start, teacher=schema.plugin(Teacher, teacher))
 
 
 @dataclass(eq=False)

@@ -70,6 +70,7 @@ _RULES: dict[type, dict[str, _Rule]] = {
         "text": _TEXT,
         "actions": _TEXTS,
         "results": _TEXTS,
+        "hint": _TEXT,
         "anchor": _TEXT_OR_NONE,
         "reward": _NUMBER,
         "forfeit": ("a number or None", lambda value: value is None or _is_number(value)),

@@ -23,6 +23,7 @@ class Task:
         index: Which of the split's tasks this is, where the environment has a `size`.
         hint: The share of a solution to show. Only a curriculum sets it.
         part: The name of its environment in a mix.
+        pack: In a pack, the seed that its tasks share.
     """
 
     env: Environment
@@ -33,6 +34,12 @@ class Task:
     index: int = 0
     hint: float = 0.0
     part: str = ""
+    pack: int | None = None
+
+    @property
+    def shared_seed(self) -> int:
+        """Draw from this what must hold for a whole meta-episode, in a pack too."""
+        return self.seed if self.pack is None else self.pack
 
     @property
     def opponent_name(self) -> str:
@@ -55,6 +62,7 @@ class Observation:
             is its legal action, or "" if it gave none.
         results: What each of the previous action's tool calls gave. The model then reads these,
             after its calls, and memory keeps `text`.
+        hint: The piece of `text` that is a hint. Some losses need the prompt without it.
     """
 
     text: str
@@ -65,6 +73,7 @@ class Observation:
     forfeit: float | None = None
     for_opponent: bool = False
     results: tuple[str, ...] = ()
+    hint: str = ""
 
 
 @dataclass(frozen=True)
@@ -104,6 +113,7 @@ class Ceilings:
 
 
 Play = Generator[Observation, str, Outcome]
+Seen = Sequence[Sequence[Observation | Outcome]]  # what each episode so far has shown
 
 
 class Environment(ABC):
@@ -148,14 +158,25 @@ class Environment(ABC):
         """The number of tasks in a split, where they are a fixed list that no other shares."""
         return None
 
+    def pack_mates(self, task: Task) -> Sequence[int]:
+        """With a `size`: the indices of the tasks that may share a pack with it, itself too."""
+        return range(self.size(task.split) or 1)
+
     def prepare(self) -> None:
         """Read data and import extras, or raise `ConfigError`. It runs before the model loads."""
 
     def close(self) -> None:
         """End any processes. The environment may be used again afterwards."""
 
-    def expert(self, task: Task, seen: Sequence[Sequence[Observation | Outcome]]) -> str | None:
-        """A good action, for `mage check` and warm starts. `seen` is what each episode showed."""
+    def expert(self, task: Task, seen: Seen) -> str | None:
+        """A good action, for `mage check` and warm starts."""
+        return None
+
+    def true_note(self, seen: Seen) -> str | None:
+        """What a free reflection should say after the latest episode, from `seen` alone.
+
+        A warm start teaches it in place of the outcome's text, and `mage test` judges notes by it.
+        """
         return None
 
     def secrets(self, task: Task, start: Chance) -> Sequence[str]:

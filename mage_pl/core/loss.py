@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 Tensor = Any
 Reduction = Literal["tokens", "replies", "limit"]
+Counterpart = Literal["without_hint", "with_hint", "with_memory"]
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class LossInputs:
         reply: The number of the token's reply.
         clip: `model.loss.clip`.
         dual_clip: `model.loss.dual_clip`.
+        informed: Whether the token's turn has a `Loss.counterpart`.
+        lift: What the hint or the memory added to its log-probability as the step began; else 0.
     """
 
     logprob: Tensor
@@ -27,6 +30,8 @@ class LossInputs:
     reply: Tensor
     clip: float
     dual_clip: float | None
+    informed: Tensor = None
+    lift: Tensor = None
 
     def reply_sum(self, values: Tensor) -> Tensor:
         """For each token, the sum of `values` over its reply."""
@@ -42,9 +47,16 @@ class Loss(ABC):
     Attributes:
         reduction: An update's loss is the mean over all its `tokens`; or over its `replies` of
             each one's mean; or the sum over tokens, divided by the replies times their `limit`.
+        counterpart: A second prompt for each turn. `without_hint`: the agent plays with the hint.
+            `with_hint`: it plays without. `with_memory`: the first episode's moves, with what the
+            last one remembered. It is always the prompt that knows less that is trained.
+        teacher_rate: `lift` is measured with a moving average of the weights, which takes this
+            share of them at each step: 1 is the present weights, and 0 those of the first step.
     """
 
     reduction: Reduction = "tokens"
+    counterpart: Counterpart | None = None
+    teacher_rate: float = 1.0
 
     @abstractmethod
     def terms(self, tokens: LossInputs) -> tuple[Tensor, Tensor]:

@@ -18,6 +18,7 @@ from mage_pl.core.environment import (
 from mage_pl.core.loss import Loss
 from mage_pl.core.sampler import Sampler
 from mage_pl.core.settings import RolloutSettings
+from mage_pl.core.teacher import Teacher
 from mage_pl.core.trajectory import Episode, Group, Memo, MetaEpisode
 
 
@@ -187,6 +188,7 @@ KINDS: dict[type, PluginKind] = {
     Memory: PluginKind("memories", "model.memory"),
     Loss: PluginKind("losses", "model.loss.policy"),
     Sampler: PluginKind("samplers", "model.sampler"),
+    Teacher: PluginKind("teachers", "model.warm_start.teacher"),
 }
 
 

@@ -13,18 +13,19 @@ _COMMON: dict[str, tuple[Any, ...]] = {
     "has_opponent": (True, False),
     "same_start": (False, True),
 }
+_KINDS = "act", "reflect"
 _FORMATS = "tagged", "boxed", "plain", "bare", "choice"
 _OUTCOME: dict[str, tuple[Any, ...]] = {"won": (True, False), "reward": (1, -0.5)}
 _PARTS: dict[str, dict[str, tuple[Any, ...]]] = {
     "system": {},
     "rules": {},
     "memory": {},
-    "memo": {"title": ("Note 1",), "text": ("text", ""), **_OUTCOME},
+    "memo": {"title": ("Note 1",), "text": ("text", ""), "kind": _KINDS, **_OUTCOME},
     "heading": {},
     "observation": {},
     "move": {"action": ("go",)},
     "invalid": {"reason": ("cut", "unreadable", "illegal"), "answer": ("", "", "go")},
-    "choices": {"choices": (("go", "stay"), ("go",)), "kind": ("act", "reflect")},
+    "choices": {"choices": (("go", "stay"), ("go",)), "kind": _KINDS},
     "act": {"format": _FORMATS, "turn": (1, 2), "turns": (2,)},
     "reflect": {"format": _FORMATS, **_OUTCOME},
 }

@@ -8,12 +8,14 @@ from typing import Any, Literal, cast
 from mage_pl.core.errors import ConfigError, require_positive, require_range
 from mage_pl.core.loss import Loss
 from mage_pl.core.prompt_settings import PromptSettings
+from mage_pl.core.teacher import Teacher
 
 # A constant, or [step, value] points joined by straight lines.
 Schedule = float | list[tuple[int, float]]
 ReplyFormat = Literal["tagged", "boxed", "plain", "bare", "choice"]
 MAX_EPISODES = 10_000
 MAX_STALENESS = 64
+MAX_VOCABULARY = 100_000
 MAX_META_EPISODES = 1_000_000  # played at once
 
 
@@ -70,6 +72,7 @@ class ScratchSettings:
         heads: Attention heads.
         words: Texts that get a token of their own; all else is read byte by byte.
         seed: Fixes the initial weights.
+        vocabulary: The most tokens to learn from the environment's text. None spans two lines.
     """
 
     layers: int = 2
@@ -77,9 +80,11 @@ class ScratchSettings:
     heads: int = 4
     words: list[str] = field(default_factory=list)
     seed: int = 0
+    vocabulary: int = 0
 
     def __post_init__(self) -> None:
         require_positive(self, "layers", "width", "heads")
+        require_range(self, "vocabulary", high=MAX_VOCABULARY)
         if self.width % (2 * self.heads):
             raise ConfigError(f"width must be a multiple of twice the heads, got {self.width}")
 
@@ -134,7 +139,8 @@ class RolloutSettings:
 
     Args:
         episodes: Episodes in a meta-episode.
-        start: Whether a later episode repeats the initial state, or draws a fresh one.
+        start: Whether a later episode repeats the initial state, draws a fresh one, or is the
+            next task of a pack.
         stop_on_success: End a training meta-episode at its first win. Evaluation plays on.
         total_turns: In training, restart until this many actions are used, however many episodes
             that makes; `auto` is `episodes` times the turn limit. Evaluation plays `episodes`.
@@ -152,7 +158,7 @@ class RolloutSettings:
     """
 
     episodes: int = 3
-    start: Literal["same", "fresh"] = "same"
+    start: Literal["same", "fresh", "pack"] = "same"
     stop_on_success: bool = False
     total_turns: int | Literal["auto"] | None = None
     action: ReplySettings = field(default_factory=ReplySettings)
@@ -262,6 +268,7 @@ class WarmStartSettings:
             environment's. With null, reflections alone are taught: to state what was seen.
         min_reward: Of stored rollouts, imitate the episodes with this reward or more; null for
             those that were won.
+        teacher: A plugin that plays the demonstrations, in place of `demonstrations`.
     """
 
     steps: int = 0
@@ -269,6 +276,7 @@ class WarmStartSettings:
     lr: float = 1e-3
     demonstrations: str | None = None
     min_reward: float | None = None
+    teacher: Teacher | None = None
 
     def __post_init__(self) -> None:
         require_range(self, "steps")
@@ -277,6 +285,8 @@ class WarmStartSettings:
         require_range(self, "min_reward", low=-math.inf)
         if self.min_reward is not None and self.demonstrations in (None, "expert"):
             raise ConfigError("min_reward filters stored rollouts: name them in `demonstrations`")
+        if self.teacher and self.demonstrations:
+            raise ConfigError("teacher plays the demonstrations: set one of the two to null")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -292,6 +302,8 @@ class PanelSettings:
         top_k: Sample from this many tokens; 0 for all.
         exact: In place of all the above, decode greedily over every start, opponent and seat,
             weighted by their chances.
+        move_samples: Free replies at each prompt, to estimate `sampled_exploitability`. Null is 64
+            where replies have at most 64 tokens, and else none: long ones would take hours.
     """
 
     tasks: int | None = 128
@@ -301,12 +313,14 @@ class PanelSettings:
     top_p: float = 0.8
     top_k: int = 20
     exact: bool = False
+    move_samples: int | None = None
 
     def __post_init__(self) -> None:
         require_range(self, "tasks", low=2)
         require_range(self, "temperature", "top_k")
         require_positive(self, "top_p", "samples")
         require_range(self, "top_p", high=1)
+        require_range(self, "move_samples", high=10_000)
         if (self.tasks or 1) * self.samples > MAX_META_EPISODES:
             raise ConfigError(f"tasks times samples must be at most {MAX_META_EPISODES:,}")
 

@@ -26,6 +26,7 @@ class Episode:
     Attributes:
         dialogue: For a memory that is a `chat`: each question and its reply, and then the end.
         kept: Free for a memory's own use. It must be picklable.
+        truthful: Whether the reflection held the true note; `None` if the environment has none.
     """
 
     transcript: str
@@ -36,6 +37,7 @@ class Episode:
     dialogue: tuple[Message, ...] = ()
     metrics: Mapping[str, float] = field(default_factory=dict)
     kept: Any = None
+    truthful: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Reply:
 
     `calls` is set where they are in the model's own format, and so were read from the tokens.
     `version` is the steps behind the weights that began it, where sampling runs beside training.
+    `informed` holds its log-probabilities with a hint or memory that `prompt_ids` lack.
     """
 
     text: str = ""
@@ -70,11 +73,16 @@ class Reply:
     memos_dropped: int = 0
     calls: Calls | None = None
     version: int | None = None
+    informed: tuple[float, ...] = ()
 
 
 @dataclass
 class Turn:
-    """An action, or the reflection that precedes `episode`. Credit fills the last three fields."""
+    """An action, or the reflection that precedes `episode`.
+
+    Credit fills `score`, `return_` and `advantage`. `counterpart` is the second prompt that the
+    loss asked for, where it differs from the first.
+    """
 
     episode: int
     kind: Kind
@@ -87,16 +95,21 @@ class Turn:
     score: float = 0.0
     return_: float = 0.0
     advantage: float = 0.0
+    counterpart: Any = None
 
 
 @dataclass
 class MetaEpisode:
-    """Several episodes on one task. `score` is the sum of their scores, less all penalties."""
+    """Several episodes on one task. `score` is the sum of their scores, less all penalties.
+
+    In self-play, `mirrored` is the same games from the other seat.
+    """
 
     task: Task
     episodes: list[Episode] = field(default_factory=list)
     turns: list[Turn] = field(default_factory=list)
     score: float = 0.0
+    mirrored: "MetaEpisode | None" = None
 
 
 @dataclass

@@ -20,7 +20,7 @@ from mage_pl.rollout.tasks import Panel, parts
 from mage_pl.rollout.units import unit
 
 MAX_EXACT_BRANCHES = 100_000
-Control = Literal["no_memory", "swapped"]
+Control = Literal["no_memory", "swapped", "true_notes"]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,9 @@ def play_panel(
     samples = 1 if panel.settings.exact else panel.settings.samples
     matches = [
         Match(
-            task, n, settings, memory, forgets, donors(panel, task) if control == "swapped" else ()
+            *(task, n, settings, memory, forgets),
+            donors=donors(panel, task) if control == "swapped" else (),
+            dictated=control == "true_notes",
         )
         for task in panel.tasks
         for n in range(samples)

@@ -58,7 +58,7 @@ def summarize(
         entry[key] = {name: view(numbers).entry() for name, numbers in sorted(split.items())}
     episodes = len(entry["episodes"])
     ceilings = panel.env.ceilings(panel.opponents, episodes, settings.start == "same")
-    if ceilings and math.isfinite(ceilings.best - ceilings.no_memory):
+    if settings.start != "pack" and ceilings and math.isfinite(ceilings.best - ceilings.no_memory):
         values = {**ceilings.others, "no_memory": ceilings.no_memory, "best": ceilings.best}
         entry["ceilings"] = values = {name: round(float(v), _DIGITS) for name, v in values.items()}
         headroom = values["best"] - values["no_memory"]
@@ -101,6 +101,11 @@ class _View:
                 entry[f"gain_over_{run}"] = [self._gain(n, run, n) for n in episodes]
         if last := episodes[-1]:
             entry["gain_over_first"] = self._gain(last, "episodes", 0)
+        if "true_notes" in self.worst and "no_memory" in self.worst:
+            entry["true_note_share"] = self._interval(
+                self._means(self.worst["episodes"], _truthful), intervals.of_share
+            )
+            entry["true_note_gain"] = self._gain(last, "no_memory", last, of="true_notes")
         if strategy := _strategy(own):
             entry["strategy"] = strategy
         return entry
@@ -128,9 +133,9 @@ class _View:
             row["pass_at"] = {str(k): self._interval(v, share) for k, v in passed.items()}
         return row
 
-    def _gain(self, n: int, run: str, its_episode: int) -> intervals.Interval:
+    def _gain(self, n: int, run: str, its_episode: int, of: str = "episodes") -> intervals.Interval:
         """Paired by task."""
-        own = self._means(self.worst["episodes"], partial(_reward, n))
+        own = self._means(self.worst[of], partial(_reward, n))
         other = self._means(self.best[run], partial(_reward, its_episode))
         gains = {number: own[number] - other[number] for number in own}
         return self._interval(gains, partial(intervals.of_gain, span=self.span))
@@ -155,6 +160,12 @@ class _View:
 
 def _reward(n: int, meta: MetaEpisode) -> float:
     return meta.episodes[n].reward / meta.task.env.reward_scale
+
+
+def _truthful(meta: MetaEpisode) -> float:
+    """A note that cannot be judged is not false. One that was never written is."""
+    notes = [episode.truthful for episode in meta.episodes if episode.truthful is not None]
+    return fmean(notes or [bool(meta.turns)])
 
 
 def _metric(n: int, name: str, meta: MetaEpisode) -> float | None:

@@ -134,6 +134,7 @@ class Agent:
         episode, self._playing = self._side.end(Outcome(outcome, reward, won)), False
         self._answered(self._side.reflect())
         self._side.meta.turns.clear()
+        self._side.seen.clear()
         self.notes = [*self.notes, episode.reflection]
         return episode.reflection
 

@@ -64,7 +64,8 @@ def safe_config(checkpoint: dict[str, Any]) -> Tree:
 
 def find_base(checkpoint: dict[str, Any], settings: PolicySettings) -> loading.Source:
     """The model that was trained on, at the revision that it had then."""
-    source = loading.find(settings, section(checkpoint).get("base"), checkpoint["state_dict"])
+    ours, weights = section(checkpoint), checkpoint["state_dict"]
+    source = loading.find(settings, ours.get("base"), weights, ours.get("vocabulary", ()))
     require_base(checkpoint, source)
     return source
 
@@ -98,6 +99,7 @@ def fill(checkpoint: dict[str, Any], policy: Policy, ours: dict[str, Any]) -> No
     checkpoint[SECTION] |= {
         "version": migrations.VERSIONS["checkpoint"],
         "policy": settings,
+        **({"vocabulary": policy.merges} if policy.merges else {}),
         **ours,
     }
 
@@ -139,6 +141,11 @@ def require_match(checkpoint: dict[str, Any], policy: Policy) -> None:
     for key in ["lora", "scratch"] if new["name"] == scratch.NAME else ["lora"]:
         for name, was, now in differences(old[key], new[key], f"model.policy.{key}"):
             raise ConfigError(f"the checkpoint was trained with {name} = {was}, not {now}")
+    if list(section(checkpoint).get("vocabulary", ())) != list(policy.merges):
+        raise ConfigError(
+            "the checkpoint's vocabulary was learned from other text than this model's; "
+            "build the module with MageModule.load_from_checkpoint"
+        )
     saved, wanted = checkpoint["state_dict"], trained(policy)
     if saved.keys() != wanted.keys() or any(saved[k].shape != wanted[k].shape for k in saved):
         raise ConfigError(f"the checkpoint is of '{old['name']}', and does not fit '{new['name']}'")

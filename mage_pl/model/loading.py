@@ -80,6 +80,7 @@ class Source:
     Attributes:
         adapter: The PEFT folder that training starts from.
         trained: The names of a checkpoint's weights, which the model must train too.
+        merges: The vocabulary that a `scratch` model has learned.
     """
 
     settings: PolicySettings
@@ -88,6 +89,7 @@ class Source:
     place: Place
     adapter: Path | None = None
     trained: Collection[str] = ()
+    merges: scratch.Merges = ()
 
     def fingerprint(self) -> dict[str, str]:
         """Digests of the `weights` and any `adapter`, which are equal wherever the files lie.
@@ -142,12 +144,13 @@ def find(
     settings: PolicySettings,
     recorded: Mapping[str, str] | None = None,
     trained: Collection[str] = (),
+    merges: scratch.Merges = (),
 ) -> Source:
     """For a checkpoint, give the fingerprint that it `recorded` and the names of its weights."""
     name, adapter = _base_and_adapter(settings)
     place, trust = Place(name), settings.trust_remote_code
     if name == scratch.NAME:
-        tokenizer = scratch.tokenizer(settings.scratch)
+        tokenizer = scratch.tokenizer(settings.scratch, merges)
         config = scratch.config(settings.scratch, tokenizer)
     else:
         with _loading_model(name):
@@ -162,7 +165,7 @@ def find(
             if not tokenizer("a", add_special_tokens=False)["input_ids"]:
                 raise ValueError("it has no tokenizer files")
     ChatTemplate(tokenizer, settings.chat_options)  # which refuses one that shows no message
-    source = Source(settings, config, tokenizer, place, adapter, tuple(trained))
+    source = Source(settings, config, tokenizer, place, adapter, tuple(trained), merges)
     if settings.lora and settings.lora.targets and not adapter:
         adapters.require_layers(source.outline(), settings.lora.targets)
     return source

@@ -52,7 +52,7 @@ class Policy(nn.Module):
         super().__init__()
         self.settings = settings = source.settings
         self.model, self.dtype = source.load(dtype, seed), dtype
-        self.tokenizer = source.tokenizer
+        self.tokenizer, self.merges = source.tokenizer, source.merges
         self.is_part = type(self.base.config) is not type(source.config)
         self.chat = Chat(
             self.tokenizer, settings.chat_options, _stop_ids(self.base), rollout.max_prompt_tokens
@@ -112,7 +112,7 @@ class Policy(nn.Module):
         """Give the logits of the start: no adapter or the first one, or else a frozen copy."""
         with torch.no_grad(), ExitStack() as held:
             if self._start:
-                held.enter_context(self._holding(self._start))
+                held.enter_context(self.holding(self._start))
             elif self.settings.lora:
                 held.enter_context(self.model.disable_adapter())
             self._as_reference = not self.settings.lora
@@ -122,7 +122,7 @@ class Policy(nn.Module):
                 self._as_reference = False
 
     @contextmanager
-    def _holding(self, snapshot: dict[str, Tensor]) -> Iterator[None]:
+    def holding(self, snapshot: dict[str, Tensor]) -> Iterator[None]:
         """Other values in the trained weights, for a while. Under FSDP each rank sets its shard."""
         weights = {name: p for name, p in self.base.named_parameters() if name in snapshot}
         own = {name: weight.clone() for name, weight in weights.items()}
@@ -148,7 +148,7 @@ class Policy(nn.Module):
         sums = {name: whole(weight.detach()).double().sum().item() for name, weight in weights}
         trained = any(total for name, total in sums.items() if "_B" in name.partition("lora")[2])
         kept = [f"{total:.6g}" for name, total in sums.items() if trained or "lora_" not in name]
-        return [kept, self.settings.chat_options, self.settings.scratch.words]
+        return [kept, self.settings.chat_options, self.settings.scratch.words, *self.merges]
 
     def with_weights(self, snapshot: dict[str, Tensor]) -> Self:
         """A policy for sampling that shares all other weights with this one."""

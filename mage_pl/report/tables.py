@@ -26,6 +26,9 @@ _FACTS: dict[str, tuple[str | int, ...]] = {
     "Ceiling": ("ceilings", "best"),
     "Share of headroom closed": ("headroom_closed",),
     "Exploitability, first episode": ("exploitability",),
+    "Sampled exploitability": ("sampled_exploitability",),
+    "Notes that are true": ("true_note_share",),
+    "Gain of true notes over no memory": ("true_note_gain",),
     "Success, last episode": ("episodes", -1, "success"),
     "Success in any episode": ("episodes", -1, "pass_at_k"),
 }

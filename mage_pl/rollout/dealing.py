@@ -39,4 +39,7 @@ def _groups(matches: Sequence[Match]) -> list[int]:
 
 
 def _with_task(result: Any, task: Any) -> Any:
-    return result if isinstance(result, str) else replace(result, task=task)
+    if result is None or isinstance(result, str):
+        return result
+    opposite = task and result.mirrored and replace(task, seat=1 - task.seat)
+    return replace(result, task=task, mirrored=_with_task(result.mirrored, opposite))

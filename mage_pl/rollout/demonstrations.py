@@ -38,13 +38,13 @@ class Demonstration:
 
     place: str
     replies: list[tuple[tuple[Message, ...] | str, Message]]
-    tools: tuple[Tool, ...] = ()
+    tools: tuple[Tool, ...] | None = None
 
     def turns(self, chat: Chat, offered: Sequence[Tool] = ()) -> list[Turn]:
-        """A chat that lists no tools of its own has those that the environment `offered`."""
+        """A chat with no list of tools, not even an empty one, has those that are `offered`."""
         turns = []
         for asked, said in self.replies:
-            text, prompt = chat.encode(asked, self.tools or offered)
+            text, prompt = chat.encode(asked, offered if self.tools is None else self.tools)
             if said.call:
                 ids = chat.call_ids(text, said.content, said.call)
             else:
@@ -64,7 +64,8 @@ def read(name: str, min_reward: float | None, template: ChatTemplate) -> list[De
                 rollouts += 1
             else:
                 replies = replies_of(row)
-            found += [Demonstration(place, replies, tools_of(row.get("tools")))] if replies else []
+            tools = None if row.get("tools") in (None, "") else tools_of(row["tools"])
+            found += [Demonstration(place, replies, tools)] if replies else []
         except Unusable as fault:
             faults.append(f"{place}: {fault}")
     if len(faults) > (rollouts or len(found)):

@@ -9,11 +9,13 @@ from mage_pl.core.chance import Chance, derive
 from mage_pl.core.contracts import ContractError, flaw, started
 from mage_pl.core.environment import Observation, Outcome, Play, Player, Task
 from mage_pl.core.errors import ConfigError, cause
+from mage_pl.core.loss import Counterpart
 from mage_pl.core.plugins import Memory
 from mage_pl.core.settings import RolloutSettings
 from mage_pl.core.trajectory import MetaEpisode, Reply
-from mage_pl.rollout import forfeits
-from mage_pl.rollout.model_opponents import ModelOpponent
+from mage_pl.rollout import forfeits, packs
+from mage_pl.rollout.counterparts import Counterparts
+from mage_pl.rollout.model_opponents import Mirror, ModelOpponent
 from mage_pl.rollout.participant import Ask, Participant
 from mage_pl.rollout.seating import Seated, facing, wants_the_end
 
@@ -29,6 +31,8 @@ class Match:
         donors: A control: one of these tasks is played first, drawn by its opponent's weight,
             and what it left in memory is shown in place of this one's.
         estimates_forfeits: False against a person, who would have to play the extra games.
+        dictated: A control: the environment's true notes stand in place of the agent's.
+        counterpart: The second prompt that the loss needs.
     """
 
     task: Task
@@ -39,6 +43,8 @@ class Match:
     donors: Sequence[Task] = ()
     chance: Callable[[int], Chance] = Chance
     estimates_forfeits: bool = True
+    dictated: bool = False
+    counterpart: Counterpart | None = None
 
     def play(self) -> Playing:
         """Yield each turn's question, receive its reply, and return all that happened."""
@@ -59,13 +65,27 @@ class Match:
                 raise
             raise ConfigError("this environment needs opponents: set data.population") from None
 
+    def unseen(self, number: int) -> Play:
+        """An episode beyond the meta-episode's own, which starts as its later ones do."""
+        task = self._task_of(self.task, number := self.settings.episodes + number)
+        start = Chance(derive(task.seed, "start", self._deal(number)))
+        return started(task, start, Chance(derive(task.seed, "luck", self.member, number)))
+
+    def _task_of(self, first: Task, number: int) -> Task:
+        return packs.nth(first, number) if self.settings.start == "pack" else first
+
+    def _deal(self, number: int) -> int:
+        return 0 if self.settings.start == "same" else number
+
     def _play(self, agent: Participant, *, donor: bool = False) -> Playing:
-        task = agent.meta.task
-        lineup = iter(task.opponent.player.lineup()) if task.opponent else None
+        first = agent.meta.task
+        lineup = iter(first.opponent.player.lineup()) if first.opponent else None
         others: dict[int, Participant] = {}
         for number in count():
             if donor and number == self.settings.episodes - 1:  # nobody would read the last
                 break
+            if (task := self._task_of(first, number)) is not first:
+                agent.brief(task)
             faced, other, seated = task, None, None  # `other` is the side of a model
             if lineup:
                 if not isinstance(player := next(lineup, None), Player):
@@ -75,11 +95,15 @@ class Match:
                 if player.reads:
                     other = others.get(id(player)) or self._other_side(facing(task, player))
                     others[id(player)] = other
-            deal = 0 if self.settings.start == "same" else number
+                    if task is not first:
+                        other.brief(replace(facing(task, player), seat=1 - task.seat))
+                    if isinstance(player, Mirror):
+                        agent.meta.mirrored = other.meta
+            deal = self._deal(number)
             start = self.chance(derive(task.seed, "start", deal))
             luck = self.chance(derive(task.seed, "donor" if donor else "luck", self.member, number))
             with closing(started(faced, start, luck)) as game:
-                outcome = yield from self._episode(game, agent, other, deal)
+                outcome = yield from self._episode(game, agent, other, task, deal)
             if seated:
                 seated.leave()
             if self._is_over(agent, outcome):
@@ -87,10 +111,10 @@ class Match:
             yield from agent.reflect()
             if other:
                 yield from other.reflect()
-        return agent.meta
+        return agent.finish()
 
     def _episode(
-        self, game: Play, agent: Participant, other: Participant | None, deal: int
+        self, game: Play, agent: Participant, other: Participant | None, task: Task, deal: int
     ) -> Generator[Ask, Reply, Outcome]:
         env, first_turn = self.task.env, len(agent.meta.turns)
         limit = min(env.max_turns, (self._total_turns or agent.moves + env.max_turns) - agent.moves)
@@ -115,10 +139,12 @@ class Match:
         if seen.ran_out and not seen.success and forfeit is None and self.estimates_forfeits:
             turns = agent.meta.turns[first_turn:]
             cut_short = len(agent.steps) == limit < env.max_turns
-            owed = forfeits.estimate(agent.meta.task, deal, turns, seen, cut_short=cut_short)
+            owed = forfeits.estimate(task, deal, turns, seen, cut_short=cut_short)
             seen = replace(seen, reward=seen.reward + owed)
         agent.end(seen)
         if other:
+            if isinstance(other.speaker, Mirror) and not (seen.opponent or seen.ran_out):
+                raise ContractError("self-play needs the other seat's reward, in Outcome.opponent")
             text = "They ran out of turns." if seen.ran_out else "The game is over."
             other.end(seen.opponent or Outcome(text, 0.0, success=False))
         return seen
@@ -138,7 +164,11 @@ class Match:
     def _participant(self, task: Task) -> Participant:
         if not isinstance((rules := task.env.rules(task)) or "", str):
             raise ContractError(f"`rules` must return a string, and gave {rules!r:.80}")
-        return Participant(MetaEpisode(task), self.member, self.settings, self.memory, self.forgets)
+        return Participant(
+            *(MetaEpisode(task), self.member, self.settings, self.memory, self.forgets),
+            dictated=self.dictated,
+            counterparts=self.counterpart and Counterparts(self.counterpart),
+        )
 
     def _other_side(self, task: Task) -> Participant:
         """A model in the other seat. It plays as the agent does, unless it has ways of its own."""

@@ -56,6 +56,18 @@ class Snapshot(ModelOpponent):
         return runner.frozen(self.weights)
 
 
+@dataclass(eq=False)
+class Mirror(ModelOpponent):
+    """The agent as it is now, which learns from this seat too."""
+
+    @property
+    def greedy(self) -> bool:
+        return True  # on an exact panel, as the agent is
+
+    def responder(self, runner: "Runner") -> AbstractContextManager[Responder]:
+        raise NotImplementedError("the router sends its questions to the agent's")
+
+
 class Router:
     """Sends each question to whoever must answer it. Opponents are started as they are needed."""
 
@@ -65,7 +77,7 @@ class Router:
         self._pending: Counter[int] = Counter()
 
     def submit(self, key: int, ask: Ask) -> None:
-        speaker = id(ask.speaker)
+        speaker = id(None if isinstance(ask.speaker, Mirror) else ask.speaker)
         if speaker not in self._responders:
             if not isinstance(ask.speaker, ModelOpponent):
                 raise ConfigError("only the built-in model opponents may set `reads`")

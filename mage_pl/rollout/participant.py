@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from mage_pl.core.chance import derive
 from mage_pl.core.contracts import ContractError
-from mage_pl.core.environment import Observation, Outcome, Player
+from mage_pl.core.environment import Observation, Outcome, Player, Task
 from mage_pl.core.errors import RunError
 from mage_pl.core.messages import Action, Message, exchange
 from mage_pl.core.plugins import Memory
@@ -17,6 +17,7 @@ from mage_pl.core.settings import ReplySettings, RolloutSettings
 from mage_pl.core.tools import Calls
 from mage_pl.core.trajectory import Episode, Kind, Memo, MetaEpisode, Reply, Step, Turn
 from mage_pl.rollout import contracts, plain_tools, prompts, replies
+from mage_pl.rollout.counterparts import Counterparts
 
 _NO_CALLS = Calls()
 
@@ -24,7 +25,7 @@ _NO_CALLS = Calls()
 class Ask(NamedTuple):
     """A turn that waits for its reply.
 
-    `seen` is the end that a reflection looks back on. `speaker` is the opponent that must
+    `recap` is what a reflection should say, if anything. `speaker` is the opponent that must
     answer, if it is not the agent.
     """
 
@@ -33,7 +34,7 @@ class Ask(NamedTuple):
     form: ReplySettings
     legal: tuple[str, ...] = ()
     seed: int = 0
-    seen: Outcome | None = None
+    recap: str | None = None
     speaker: Player | None = None
 
 
@@ -48,7 +49,13 @@ class Refused(RunError):
 
 @dataclass
 class Participant:
-    """Fills `meta`. The controls set `forgets`, or `borrowed`: episodes to remember as its own."""
+    """Fills `meta`.
+
+    Attributes:
+        forgets: A control: it remembers nothing.
+        borrowed: A control: episodes to remember as its own.
+        dictated: A control: the environment's true notes stand in place of its own.
+    """
 
     meta: MetaEpisode
     member: int | str
@@ -57,15 +64,13 @@ class Participant:
     forgets: bool = False
     borrowed: Sequence[Episode] | None = None
     speaker: Player | None = None
+    dictated: bool = False
+    counterparts: Counterparts | None = None
     steps: list[Step] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         task, settings = self.meta.task, self.settings
-        self._rules = task.env.rules(task)
-        opening = getattr(task.env, "opening_messages", None)
-        self._opening = tuple(opening(task)) if callable(opening) else ()
-        offered = None if self.speaker else getattr(task.env, "offered_tools", None)
-        self._tools = tuple(offered(task)) if callable(offered) else ()
+        self.brief(task)
         self._forms = {"act": settings.action, "reflect": settings.reflection}
         own = getattr(task.env, "reply_format", None)
         if own and settings.action.format == ReplySettings.format:
@@ -78,21 +83,32 @@ class Participant:
             same_start=settings.start == "same",
         )
         self._asked = {"act": 0, "reflect": 0}
+        self.seen: list[list[Observation | Outcome]] = []
 
     @property
     def moves(self) -> int:
         """In all episodes so far."""
         return self._asked["act"]
 
+    def brief(self, task: Task) -> None:
+        """From the next episode on, prompts are about this task."""
+        self._rules = task.env.rules(task)
+        opening = getattr(task.env, "opening_messages", None)
+        self._opening = tuple(opening(task)) if callable(opening) else ()
+        offered = None if self.speaker else getattr(task.env, "offered_tools", None)
+        self._tools = tuple(offered(task)) if callable(offered) else ()
+
     def begin(self) -> None:
         self.steps, self._first_turn = [], len(self.meta.turns)
+        self.seen.append([])
         self._lines: list[str] = []
         self._dialogue: tuple[Message, ...] = ()
         self._calling: tuple[prompts.Prompt, Calls] | None = None  # the latest prompt and reply
         self._told = 0  # of the lines, those that the dialogue holds
         known = self.meta.episodes if self.borrowed is None else self.borrowed
         self._earlier = list(known[: 0 if self.forgets else len(self.meta.episodes)])
-        self._memos: tuple[Memo | str, ...] | None = None  # recalled when they are first shown
+        self._recalled: Sequence[Memo] | None = None  # when they are first shown
+        self._memos: dict[Kind, tuple[Memo | str, ...]] = {}
         write = self._write
         write.known["episode"] = 1 if self.forgets else len(self.meta.episodes) + 1
         self._system = write("system", "")
@@ -107,6 +123,9 @@ class Participant:
 
     def see(self, seen: Observation | Outcome) -> None:
         """What follows a move pays for it."""
+        self.seen[-1].append(seen)
+        if self.counterparts and isinstance(seen, Observation):
+            self.counterparts.see(seen, partial(self._write, "observation"))
         self._lines.append(self._write("observation", seen.text))
         if self.steps:
             turn = self.meta.turns[-1]
@@ -166,16 +185,7 @@ class Participant:
         if self.forgets or self.borrowed is not None:
             return
         if self.memory.reflects:
-            form = self.settings.reflection
-            legal = tuple(self.meta.task.env.notes) if form.format == "choice" else ()
-            prompt = self._prompt("reflect", legal, **self._write.outcome(self.meta.episodes[-1]))
-            turn = yield from self._ask("reflect", "reflect", prompt, form, legal, self._outcome)
-            reflection = replies.read_reflection(replies.in_full(turn.reply), form.format)
-            self.meta.episodes[-1].reflection = reflection or ""
-            if reflection is None:
-                self._penalize(turn)
-            if not _restates(reflection or "", self._outcome, legal):
-                turn.penalty += self.settings.misreport_penalty
+            yield from self._note(self.meta.episodes[-1])
         digest = contracts.digest(self.memory, self.meta.episodes)
         with closing(digest), suppress(StopIteration):
             question, form = next(digest), replace(self.settings.reflection, format="bare")
@@ -185,12 +195,39 @@ class Participant:
                 answer = replies.read_reflection(replies.in_full(turn.reply), "bare")
                 question = digest.send(answer or "")
 
+    def finish(self) -> MetaEpisode:
+        if self.counterparts:
+            self.counterparts.look_back(self._remembered("act"))
+        return self.meta
+
+    def _note(self, episode: Episode) -> Generator[Ask, Reply, None]:
+        form, env, end = self.settings.reflection, self.meta.task.env, self._outcome
+        legal = tuple(env.notes) if form.format == "choice" else ()
+        true = (end.note if end.note in legal else None) if legal else env.true_note(self.seen)
+        if not isinstance(true, str | None):
+            raise ContractError(f"`true_note` must give a string or None, and gave {true!r:.80}")
+        if self.dictated and true is not None:
+            episode.reflection = true
+            return
+        recap = end.text if true is None and not legal else true
+        prompt = self._prompt("reflect", legal, **self._write.outcome(episode))
+        turn = yield from self._ask("reflect", "reflect", prompt, form, legal, recap)
+        reflection = replies.read_reflection(replies.in_full(turn.reply), form.format)
+        episode.reflection = reflection or ""
+        if reflection is None:
+            self._penalize(turn)
+        restates = recap is None or _restates(episode.reflection, recap, whole=bool(legal))
+        episode.truthful = None if true is None else restates
+        if not restates:
+            turn.penalty += self.settings.misreport_penalty
+
     def _prompt(
         self, kind: Kind, legal: Sequence[str], found: Sequence[Memo] | None = None, **values: Any
     ) -> prompts.Prompt:
-        memos = self._memos if found is None else self._written(found, "retrieve")
-        if memos is None:
-            memos = self._memos = self._written(self.memory.recall(self._earlier), "recall")
+        if found is None:
+            memos = self._remembered(kind)
+        else:
+            memos = self._write.memos(self._checked(found, "retrieve"), self._earlier, kind)
         listed = legal if self.settings.list_actions else ()
         question = self._write.question(kind, self._forms[kind].format, listed, **values)
         present = "\n".join(filter(None, [*self._lines[self._told :], question]))
@@ -206,9 +243,15 @@ class Participant:
             raise ContractError("Observation.results must hold one text for each of the calls")
         return before._replace(exchange=(*before.exchange, *exchange(calls, seen.results)))
 
-    def _written(self, memos: Sequence[Memo], hook: str) -> tuple[Memo | str, ...]:
-        checked = contracts.memos(memos, self.memory, hook, len(self._earlier))
-        return self._write.memos(checked, self._earlier)
+    def _remembered(self, kind: Kind) -> tuple[Memo | str, ...]:
+        if self._recalled is None:
+            self._recalled = self._checked(self.memory.recall(self._earlier), "recall")
+        if kind not in self._memos:
+            self._memos[kind] = self._write.memos(self._recalled, self._earlier, kind)
+        return self._memos[kind]
+
+    def _checked(self, memos: Sequence[Memo], hook: str) -> Sequence[Memo]:
+        return contracts.memos(memos, self.memory, hook, len(self._earlier))
 
     def _ask(
         self,
@@ -217,15 +260,18 @@ class Participant:
         prompt: prompts.Prompt,
         form: ReplySettings,
         legal: tuple[str, ...] = (),
-        seen: Outcome | None = None,
+        recap: str | None = None,
     ) -> Generator[Ask, Reply, Turn]:
         # Counted within the kind, so that a control, with no reflections, draws alike.
         seed = derive(self.meta.task.seed, self.member, kind, self._asked[kind])
         self._asked[kind] += 1
-        reply = yield Ask(kind, prompt, form, legal, seed, seen, self.speaker)
+        played = self.counterparts.to_play(prompt) if self.counterparts else prompt
+        reply = yield Ask(kind, played, form, legal, seed, recap, self.speaker)
         if isinstance(reply, Refusal):
             raise Refused(reply.text)
         turn = Turn(len(self.meta.episodes), kind, anchor, reply)
+        if self.counterparts:
+            self.counterparts.attach(turn, prompt)
         if form.format != "choice":
             overlong = max(2 * len(reply.ids) / form.max_tokens - 1, 0)
             turn.penalty = self.settings.length_penalty * overlong
@@ -238,8 +284,6 @@ class Participant:
             turn.penalty += self.settings.invalid_penalty
 
 
-def _restates(reflection: str, end: Outcome, notes: Sequence[str]) -> bool:
-    """A free reflection may say more. An end that has no note allows any."""
-    if notes:
-        return end.note not in notes or reflection == end.note
-    return end.text.casefold() in reflection.casefold()
+def _restates(reflection: str, recap: str, *, whole: bool) -> bool:
+    """A free reflection may say more."""
+    return reflection == recap if whole else recap.casefold() in reflection.casefold()

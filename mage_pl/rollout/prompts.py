@@ -102,10 +102,12 @@ class Writer:
         values |= self.known | {"default": default}
         return templates.render(f"model.rollout.prompts.{part}", source, values)
 
-    def memos(self, memos: Sequence[Memo], episodes: Sequence[Episode]) -> tuple[Memo | str, ...]:
+    def memos(
+        self, memos: Sequence[Memo], episodes: Sequence[Episode], kind: Kind
+    ) -> tuple[Memo | str, ...]:
         if self._settings.memo is None:
             return tuple(memos)
-        written = (memo if memo.dialogue else self._memo(memo, episodes) for memo in memos)
+        written = (memo if memo.dialogue else self._memo(memo, episodes, kind) for memo in memos)
         return tuple(filter(None, written))
 
     def heading(self, *, chat: bool) -> str:
@@ -126,10 +128,10 @@ class Writer:
         reward = round(episode.reward / (self._reward_scale or 1), 6)
         return {"won": episode.success, "reward": int(reward) if reward % 1 == 0 else reward}
 
-    def _memo(self, memo: Memo, episodes: Sequence[Episode]) -> str:
+    def _memo(self, memo: Memo, episodes: Sequence[Episode], kind: Kind) -> str:
         outcome = self.outcome(None if memo.episode is None else episodes[memo.episode])
         default = f"{memo.title}: {memo.text}"
-        return self("memo", default, title=memo.title, text=memo.text, **outcome)
+        return self("memo", default, title=memo.title, text=memo.text, kind=kind, **outcome)
 
 
 def _length(memo: Memo | str) -> int:

@@ -16,12 +16,13 @@ class Recorder:
     Attributes:
         recorded: The environment itself.
         task: The task to play in place of the original.
+        playing: The task of the latest episode, which in a pack is not the first's.
         seen: For each episode so far, what the agent was shown.
         starts: For each episode, its `start` before any draw.
     """
 
     def __init__(self, task: Task) -> None:
-        self.recorded = task.env
+        self.recorded, self.playing = task.env, task
         self.task = replace(task, env=cast(Environment, self))
         self.seen: list[list[Observation | Outcome]] = []
         self.starts: list[Chance] = []
@@ -35,7 +36,8 @@ class Recorder:
     def play(self, task: Task, start: Chance, luck: Chance) -> Play:
         self.seen.append([])
         self.starts.append(copy(start))
-        with closing(started(replace(task, env=self.recorded), start, luck)) as game:
+        self.playing = replace(task, env=self.recorded)
+        with closing(started(self.playing, start, luck)) as game:
             action: Any = None
             while True:
                 try:

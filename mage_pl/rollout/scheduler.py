@@ -15,6 +15,7 @@ from typing import Self
 from mage_pl.core.contracts import ContractError
 from mage_pl.core.environment import Environment, Task
 from mage_pl.core.errors import ConfigError, Interrupted, RunError, cause
+from mage_pl.core.loss import Counterpart
 from mage_pl.core.plugins import Memory
 from mage_pl.core.settings import RolloutSettings
 from mage_pl.core.trajectory import Group, MetaEpisode, Reply
@@ -69,8 +70,13 @@ class Batch:
         settings: RolloutSettings,
         memory: Memory,
         vary: Callable[[Task, int], Task],
+        counterpart: Counterpart | None = None,
     ) -> Self:
-        matches = [Match(vary(task, n), n, settings, memory) for task in tasks for n in range(size)]
+        matches = [
+            Match(vary(task, n), n, settings, memory, counterpart=counterpart)
+            for task in tasks
+            for n in range(size)
+        ]
         return cls(tasks, size, matches)
 
     def groups(self, results: Results) -> list[Group]:

@@ -36,6 +36,8 @@ class Scored:
     is_action: Tensor
     reply: Tensor  # its number in the micro-batch
     length: Tensor  # the trained tokens of that reply
+    index: Tensor  # in the reply
+    informed: Tensor  # from `Reply.informed`, or NaN
 
 
 @dataclass
@@ -54,7 +56,7 @@ class MicroBatch:
         self.tree = TokenTree()
         self.rows: list[Tokens] = []
         self._paths: list[Path] = []
-        self._replies = 0
+        self.turns: list[Turn] = []
         self._free, self._constrained = _Targets(), _Targets()
         self._row_of: dict[int, int] = {}  # for each node whose logits are used
 
@@ -68,15 +70,17 @@ class MicroBatch:
     def add(self, row: Tokens, turns: Sequence[tuple[Turn, Decisions]]) -> None:
         path = self.tree.add(row)
         for turn, decisions in turns:
-            reply, self._replies = turn.reply, self._replies + 1
-            of_turn = turn.advantage, turn.kind == "act", self._replies - 1, len(_decisions(reply))
+            reply = turn.reply
+            of_turn = turn.advantage, turn.kind == "act", len(self.turns), len(_decisions(reply))
+            self.turns.append(turn)
             for index, allowed in decisions:
                 node, token = path[len(reply.prompt_ids) + index - 1], reply.ids[index]
                 self._row_of.setdefault(node, len(self.rows))
                 targets = self._constrained if allowed else self._free
                 site = targets.sites.setdefault((node, allowed), len(targets.sites))
                 targets.rows.append((site, allowed.index(token) if allowed else token))
-                targets.stored.append((reply.logprobs[index], *of_turn))
+                informed = reply.informed[index] if reply.informed else math.nan
+                targets.stored.append((reply.logprobs[index], *of_turn, index, informed))
         self.rows.append(row)
         self._paths.append(path)
 

@@ -27,9 +27,14 @@ def policy_loss(
     it rounds otherwise or had older weights, which an importance ratio makes up for. `weights`
     give the reduction.
     """
-    gap, log_ratio = _bounded(old - tokens.sampled_logprob), _bounded(tokens.logprob - old)
+    informed, counterpart = ~tokens.informed.isnan(), settings.policy.counterpart
+    knowing = tokens.informed.where(informed, old)
+    # The sampler is compared under the prompt that it had, or the hint would count twice.
+    as_sampled = knowing if counterpart == "without_hint" else old
+    gap, log_ratio = _bounded(as_sampled - tokens.sampled_logprob), _bounded(tokens.logprob - old)
     clips = settings.clip, settings.dual_clip
     inputs = LossInputs(tokens.logprob, log_ratio, tokens.advantage, tokens.reply.long(), *clips)
+    inputs = replace(inputs, informed=informed, lift=_bounded(knowing - old))
     (level, _, rule), cap = settings.mismatch.partition("_"), settings.importance_cap
     ratio = (gap if level == "token" else _bounded(inputs.reply_sum(gap))).exp()
     importance = ratio.clamp(max=cap) if rule == "truncate" else ratio * (ratio <= cap)
@@ -44,6 +49,8 @@ def policy_loss(
         "sampler_gap": gap.abs(),
         "importance_ratio": importance,
     }
+    if counterpart:
+        terms |= {"informed_share": informed.float(), "lift": inputs.lift}
 
     explores = tokens.is_action if settings.explore == "actions" else 1.0
     if weight := value_at(settings.entropy, step):

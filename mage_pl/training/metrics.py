@@ -165,7 +165,8 @@ def _of_step(
     metas = [meta for group in groups for meta in group.members]
     stakes = Stakes(metas)
     counted = metas + [stakes.stand_in(group.task, 1) for group in groups for _ in group.failures]
-    replies = [turn.reply for meta in metas for turn in meta.turns]
+    sides = metas + [meta.mirrored for meta in metas if meta.mirrored]
+    replies = [turn.reply for meta in sides for turn in meta.turns]
     versions = [reply.version for reply in replies if reply.version is not None]
     sampled = sum(len(reply.ids) for reply in replies)
     asked = sampled + sum(len(reply.prompt_ids) for reply in replies)
@@ -174,6 +175,7 @@ def _of_step(
         **_replies(metas),
         **result.figures,
         "rollout/staleness": step - min([step, *versions]),
+        "rollout/sampled_tokens": sampled,
         "groups/played": len(groups),
         "groups/trained": len(result.experience.kept),
         "groups/no_signal": fmean(not group.has_signal for group in groups),

@@ -63,6 +63,7 @@ class MageModule(PolicyModule):
         self.results: dict[str, Any] = {}
         self._schedule = InTurn()
         self._warm_start: WarmStart | None = None
+        self._average: dict[str, torch.Tensor] = {}  # of the weights, for a loss with a teacher
         self._resumed: dict[str, Any] = {}  # our section of a checkpoint from before the first step
 
     # The method
@@ -77,7 +78,7 @@ class MageModule(PolicyModule):
 
     def training_step(self, step: int) -> dict[str, Any]:
         """Play a batch of groups, assign credit, and update."""
-        learner = PPO(self._updater(), self.optimizers(), self.config, global_seed())
+        learner = PPO(self._updater(), self.optimizers(), self.config, global_seed(), self._average)
         result = self.orchestrator().step(step, learner)
         metrics.log_step(self, step, result)
         if self.trainer.is_global_zero:
@@ -114,8 +115,9 @@ class MageModule(PolicyModule):
 
     def orchestrator(self) -> Orchestrator:
         config, tasks = self.config, self.data().task_source(global_seed())
+        credit = config.objective, config.normalizer
         return Orchestrator(
-            tasks, self.runner(), config.objective, config.normalizer, self._schedule
+            tasks, self.runner(), *credit, self._schedule, config.loss.policy.counterpart
         )
 
     def runner(self) -> Runner:
@@ -171,6 +173,8 @@ class MageModule(PolicyModule):
         ours |= self.orchestrator().state_dict()
         if self._warm_start and not self.global_step:
             ours["warm_start"] = self._warm_start.state_dict()
+        if self._average:
+            ours["average"] = dict(self._average)
         super().on_save_checkpoint(saved)
 
     def on_load_checkpoint(self, saved: dict[str, Any]) -> None:
@@ -178,6 +182,8 @@ class MageModule(PolicyModule):
         if self.trainer.state.fn == "fit":
             ours = checkpoint.section(saved)
             self.orchestrator().load_state_dict(ours)
+            follows = self.config.loss.policy.teacher_rate < 1
+            self._average = dict(ours.get("average", {})) if follows else {}
             self._resumed = {} if self.trained_steps else ours
 
 

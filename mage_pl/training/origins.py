@@ -35,6 +35,7 @@ def of_data(data: DataConfig) -> dict[str, str]:
     found = {"rows": rows} if rows else {}
     for number, (path, fields) in enumerate(_sources([data.env, data.curriculum])):
         cuts = [repr(fields.get(name)) for name in _CUTS]
+        cuts += filter(None, [fields.get("pack_column")])
         kinds = defaultdict(list)
         for file in _files(path) if path.is_dir() else filter(Path.is_file, [path]):
             kinds[file.suffix.lower()].append(file)

@@ -1,6 +1,5 @@
 """The part of the LightningModule that finds, loads, saves and restores the policy."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -15,8 +14,9 @@ from mage_pl.core.messages import Tokens
 from mage_pl.core.settings import (
     ever_positive,
 )
-from mage_pl.model import checkpoint, hardware, loading, shards
+from mage_pl.model import checkpoint, hardware, loading, scratch, shards
 from mage_pl.model.policy import Policy
+from mage_pl.rollout import corpus
 from mage_pl.rollout.briefing import Briefing
 from mage_pl.training import origins, warm_start
 from mage_pl.training.data import MageData, global_seed
@@ -78,11 +78,14 @@ class PolicyModule(LightningModule):
         with answering_for("the memory or the sampler"):
             config.memory.prepare()
             config.sampler.check(config.policy)
+        if stage == "fit":
+            compatibility.check_counterpart(data, config)
         if config.sampler.text_only:
             return
+        if self._source is None and saved:
+            self._source = checkpoint.find_base(saved, config.policy)
         if self._source is None:
-            find = partial(checkpoint.find_base, saved) if saved else loading.find
-            self._source = find(config.policy)
+            self._source = loading.find(config.policy, merges=self._vocabulary(data))
         if self._prepared == (id(data), stage):  # the command asks first, and then Lightning
             return
         source, self._prepared = self._source, (id(data), stage)
@@ -94,6 +97,13 @@ class PolicyModule(LightningModule):
             self._origins = {"base": source.fingerprint(), "data": origins.of_data(data)}
             with answering_for("the environment"):
                 self._origins["briefing"] = schema.to_plain(Briefing.of(data))
+
+    def _vocabulary(self, data: MageData) -> scratch.Merges:
+        policy = self.config.policy
+        if policy.name != scratch.NAME or not policy.scratch.vocabulary:
+            return ()
+        with answering_for("the environment"):
+            return scratch.learn(corpus.texts(data, self.config), policy.scratch.vocabulary)
 
     def load_policy(self, precision: str, *, training: bool = False) -> None:
         """Weights that were loaded at another precision, or not to train, are carried over."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -16,6 +16,7 @@ from mage_pl.core.chance import derive
 from mage_pl.core.settings import value_at
 from mage_pl.core.trajectory import Group, Turn
 from mage_pl.training.batch import MicroBatch, Scored, trained_tokens
+from mage_pl.training.informed import informed
 from mage_pl.training.loss import Terms, policy_loss
 from mage_pl.training.update import Updater
 
@@ -29,12 +30,14 @@ class PPO(Learner):
     Attributes:
         counted: Lightning's optimizer. It counts a step for each use, so only the last update
             uses it.
+        average: The moving average of the weights that a loss may ask for. It outlasts a step.
     """
 
     updater: Updater
     counted: Any
     config: ModelConfig
     seed: int
+    average: dict[str, Tensor] = field(default_factory=dict)
 
     def watching(self) -> AbstractContextManager[None]:
         if self.config.rollout.max_staleness:
@@ -47,6 +50,10 @@ class PPO(Learner):
         minibatches = self.updater.minibatches(groups, derive(self.seed, "minibatches", step))
         lr, logs = value_at(self.updater.settings.lr, step), []
         exact = self.config.sampler.exact and not self.config.rollout.max_staleness
+        if (plugin := self.config.loss.policy).counterpart:
+            temperature = self.config.rollout.temperature
+            minibatches = informed(minibatches, plugin, self.updater, temperature, self.average)
+            exact = exact and plugin.counterpart != "without_hint"  # not the prompt that was played
         old = [] if exact else self._logprobs(minibatches[1:])
         for number, turns in enumerate(minibatches, 1):
             optimizer = self.counted if number == len(minibatches) else self.counted.optimizer

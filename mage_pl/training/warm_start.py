@@ -11,31 +11,34 @@ from torch.distributed.tensor import DTensor, distribute_tensor
 from mage_pl.algorithm.orchestrator import Orchestrator
 from mage_pl.config.sections import ModelConfig
 from mage_pl.core.environment import Environment
-from mage_pl.core.errors import ConfigError
+from mage_pl.core.errors import ConfigError, answering_for
 from mage_pl.core.settings import WarmStartSettings
 from mage_pl.core.trajectory import Turn
 from mage_pl.model.shards import whole
-from mage_pl.rollout import demonstrations, scheduler, teacher
+from mage_pl.rollout import demonstrations, scheduler, teaching
 from mage_pl.rollout.chat_template import ChatTemplate
 from mage_pl.training.batch import MicroBatch
 from mage_pl.training.loss import Terms, imitation_loss
 from mage_pl.training.update import Updater
 
 log = logging.getLogger(__name__)
-EXPERT = "expert"
 
 
 def check(config: ModelConfig, envs: Sequence[Environment], tokenizer: Any) -> None:
     """Refuse demonstrations that cannot be had, before the weights are read."""
-    settings = config.warm_start
-    if settings.demonstrations and not settings.steps:
+    settings, teacher = config.warm_start, teaching.teacher_of(config.warm_start)
+    if (settings.demonstrations or teacher) and not settings.steps:
         log.warning("model.warm_start.steps is 0, so its demonstrations are not used.")
-    elif settings.demonstrations == EXPERT:
-        if all(type(env).expert is Environment.expert for env in envs):
-            raise ConfigError(
-                f"model.warm_start.demonstrations: {type(envs[0]).__name__} has no `expert`; "
-                "give a file of chats, or the folder of a run"
-            )
+    elif teacher:
+        refusals = []  # of a mix, it is enough that it can teach one part
+        for env in envs:
+            try:
+                with answering_for("the teacher"):
+                    teacher.check(env)
+            except ConfigError as error:
+                refusals.append(error)
+        if len(refusals) == len(envs):
+            raise ConfigError(f"{teaching.key_of(teacher)}: {refusals[0]}")
     elif settings.demonstrations:
         template = ChatTemplate(tokenizer, config.policy.chat_options)
         demonstrations.read(settings.demonstrations, settings.min_reward, template)
@@ -60,7 +63,7 @@ class WarmStart:
         settings = self._settings
         if self.done >= settings.steps:
             return
-        from_file = settings.demonstrations not in (None, EXPERT)
+        from_file = settings.demonstrations not in (None, teaching.EXPERT)
         for turns in self._read() if from_file else self._played():
             means = self._updater.update(turns, self._loss, self._optimizer, settings.lr)
             self.done += 1
@@ -86,15 +89,20 @@ class WarmStart:
 
     def _played(self) -> Iterator[list[Turn]]:
         settings, runner = self._settings, self._runner
-        expert = settings.demonstrations == EXPERT
-        teach = partial(teacher.play, chat=self._updater.policy.chat, expert=expert)
+        teacher = teaching.teacher_of(settings)
+        write = partial(teaching.lesson, self._updater.policy.chat)
+        teach = partial(teaching.play, write=write, teacher=teacher)
         for step in range(self.done, settings.steps):
             drawn = self._tasks.sample(settings.tasks, "warm start", step)
-            groups = scheduler.play_groups(drawn, 1, runner.settings, runner.memory, teach)
+            with answering_for("the teacher"):
+                drawn = list(map(teacher.pose, drawn)) if teacher else drawn
+                groups = scheduler.play_groups(drawn, 1, runner.settings, runner.memory, teach)
+            self._tasks.used |= {id(task.env): task.env for task in drawn}
             turns = (turn for group in groups for meta in group.members for turn in meta.turns)
-            if expert and not step and not any(t.kind == "act" and t.reply.ids for t in turns):
+            if teacher and not step and not any(t.kind == "act" and t.reply.ids for t in turns):
+                who = "it" if settings.teacher else "the environment's `expert`"
                 raise ConfigError(
-                    "model.warm_start.demonstrations: the environment's `expert` gave no move "
+                    f"{teaching.key_of(teacher)}: {who} gave no move "
                     f"that can be used in {settings.tasks} tasks"
                 )
             yield self._updater.own_turns(groups)

@@ -65,6 +65,7 @@ def test_a_plugin_is_picked_by_name_and_another_forgets_its_fields(printed):
         "seats": [1],
         "max_turns": 6,
         "reward_scale": 5,
+        "note_of": "result",
     }
 
 
@@ -256,6 +257,7 @@ def test_plugins_are_listed_by_kind_without_slow_imports():
         "memories",
         "losses",
         "samplers",
+        "teachers",
     ]
     assert "  kuhn            Kuhn poker." in out
     assert "BROKEN" not in out

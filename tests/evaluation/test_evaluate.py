@@ -36,7 +36,7 @@ def at_random(ask):
 def kuhn_expert(ask):
     """Tries the bluff or the call once, and repeats it unless a note says that it lost."""
     if ask.kind == "reflect":
-        return ask.seen.note
+        return ask.recap
     burnt = any(memo.text == "lost" for memo in ask.prompt.memory)
     if "fold" in ask.legal:
         return "fold" if burnt or "Jack" in ask.prompt.present else "call"
@@ -73,7 +73,7 @@ def test_evaluation_plays_on_after_a_win():
 
 def door_expert(ask):
     if ask.kind == "reflect":
-        return ask.seen.note
+        return ask.recap.split()[-1]
     return (ask.prompt.memory and ask.prompt.memory[0].text) or "left"
 
 

@@ -28,7 +28,7 @@ def measure(env, answer=first_move, episodes=2, **panel):
 
 def reader(ask):
     if ask.kind == "reflect":
-        return ask.seen.note
+        return ask.recap.split()[-1]
     return ask.prompt.memory[0].text if ask.prompt.memory else "left"
 
 
@@ -53,7 +53,7 @@ class Scored(Environment):
         self.starts[task.index] += 1
         move = yield Observation("?", ("left", "right"))
         reward = self.pay(task, episode, move)
-        return Outcome("Over.", reward, reward > 0, "right", metrics=self.metrics())
+        return Outcome("It was right", reward, reward > 0, "right", metrics=self.metrics())
 
 
 @pytest.mark.parametrize("panel", [{"exact": True}, {"tasks": 32}])

@@ -80,7 +80,7 @@ def test_a_league_is_bounded_and_loses_its_lowest_rated_snapshot():
 def careful(ask):
     """Bold until it loses, so that the best response to one hand is not the best to three."""
     if ask.kind == "reflect":
-        return ask.seen.note
+        return "won" if "You won" in ask.prompt.present else "lost"
     bold = "King" in ask.prompt.present or not any(m.text == "lost" for m in ask.prompt.memory)
     return ask.legal[bold]
 

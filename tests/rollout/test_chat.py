@@ -19,11 +19,10 @@ from mage_pl import (
     Task,
 )
 from mage_pl.model import scratch
-from mage_pl.rollout import scheduler
+from mage_pl.rollout import scheduler, teaching
 from mage_pl.rollout.chat import Chat
 from mage_pl.rollout.prompts import Prompt
 from mage_pl.rollout.responders import ModelResponder
-from mage_pl.rollout.teacher import Teacher
 from mage_pl.training.batch import trained_tokens
 from mage_plugins.memories import Reflections
 from mage_plugins.samplers.local import Local
@@ -153,7 +152,7 @@ def test_a_warm_start_teaches_no_move_and_only_what_the_prompt_shows(form):
     env, pool = game("kuhn")
     tasks = [Task(env, seed, opponent=pool[seed % 3], seat=seed % 2) for seed in range(40)]
     settings = plain(action=CHOICE, reflection=ReplySettings(format=form), list_actions=False)
-    play = partial(scheduler.play, responder=Teacher(chat()))
+    play = partial(teaching.play, write=partial(teaching.lesson, chat()), teacher=None)
     for group in scheduler.play_groups(tasks, 1, settings, Reflections(), play):
         (meta,) = group.members
         assert trained_tokens([turn for turn in meta.turns if turn.kind == "act"]) == 0

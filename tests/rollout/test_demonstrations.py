@@ -19,7 +19,7 @@ from mage_pl import ConfigError, ReplySettings, ScratchSettings, Task, WarmStart
 from mage_pl.core.ranks import Ranks
 from mage_pl.files import records
 from mage_pl.model import scratch
-from mage_pl.rollout import demonstrations, scheduler, teacher
+from mage_pl.rollout import demonstrations, scheduler, teaching
 from mage_pl.rollout.chat import Chat
 from mage_pl.training import warm_start
 from mage_pl.training.update import Updater
@@ -146,7 +146,7 @@ def test_of_a_runs_rollouts_the_good_episodes_are_taught_with_their_reflections(
 @pytest.mark.parametrize("form", ["choice", "tagged", "boxed"])
 def test_an_experts_moves_are_taught_and_random_ones_are_not(form):
     settings = plain(action=ReplySettings(format=form))
-    play = partial(teacher.play, chat=CHAT, expert=True)
+    play = partial(teaching.play, write=partial(teaching.lesson, CHAT), teacher=teaching.Expert())
     tasks = [Task(Guided(), seed) for seed in range(6)]
     for group in scheduler.play_groups(tasks, 1, settings, Reflections(), play):
         (meta,) = group.members

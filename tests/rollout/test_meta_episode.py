@@ -184,8 +184,9 @@ def test_a_reflection_that_misreports_the_end_is_penalized(form, reply, penalty)
     def answer(ask):
         if ask.kind == "act":
             return "left"
-        (other,) = set(ask.legal or Doors.notes) - {ask.seen.note}
-        return reply.format(prize=ask.seen.note, other=other)
+        prize = ask.recap.removeprefix("It was ")
+        (other,) = set(Doors.notes) - {prize}
+        return reply.format(prize=prize, other=other)
 
     meta = play_one(Doors(), answer, plain(reflection=form, misreport_penalty=3))
     assert [turn.penalty for turn in meta.turns] == [0, penalty, 0, penalty, 0]

@@ -13,7 +13,7 @@ from mage_plugins.losses import PPO
 
 def terms(ratio=1.0, advantage=0.0, action=True, reference=None, step=0, sampled=-3.0, **settings):
     logprob = torch.tensor([math.log(ratio) - 3], requires_grad=True)
-    columns = (0.7, 0.2, sampled, advantage, float(action), 0, 1)
+    columns = (0.7, 0.2, sampled, advantage, float(action), 0, 1, 0, math.nan)
     tokens = Scored(logprob, *(torch.tensor([value]) for value in columns))
     reference = None if reference is None else torch.tensor([reference])
     result = policy_loss(

@@ -124,6 +124,15 @@ def runs(tmp_path_factory):
     return home
 
 
+def assert_same_results(*folders):
+    """One figure is made of probabilities, which round as the weights do."""
+    first, second = (json.loads((folder / "test.json").read_text()) for folder in folders)
+    mixes = [
+        found["panels"]["in_domain"].pop("sampled_exploitability") for found in (first, second)
+    ]
+    assert first == second and mixes[0] == pytest.approx(mixes[1], abs=1e-5)
+
+
 def witnessed(folder):
     return [json.loads(path.read_text()) for path in sorted(folder.glob("rank_*.json"))]
 
@@ -138,7 +147,7 @@ def test_ranks_play_and_learn_as_one_does(runs, case, strategy, ranks):
     for tag in expected:
         if not tag.startswith(("time/", "speed/", "update/computed_tokens")):
             assert logged[tag] == pytest.approx(expected[tag], rel=1e-3, abs=1e-4), tag
-    assert (many / "test.json").read_text() == (one / "test.json").read_text()
+    assert_same_results(many, one)
     beliefs = [(seen["plugins"], seen["validation"]) for seen in witnessed(many) + witnessed(one)]
     assert beliefs == [beliefs[-1]] * (ranks + 1)
 
@@ -184,7 +193,7 @@ def test_a_sharded_run_resumes_bit_for_bit_and_its_checkpoint_opens_on_one_rank(
     torch.testing.assert_close(state(runs / "halves"), state(runs / "full-fsdp-2"), atol=0, rtol=0)
     shutil.copy(runs / "halves/last.ckpt", "last.ckpt")
     mage("test", "--ckpt_path", "last.ckpt", "--data.curriculum", "uniform")
-    assert Path("test.json").read_text() == (runs / "full-one/test.json").read_text()
+    assert_same_results(Path(), runs / "full-one")
 
 
 @pytest.mark.parametrize(("mixed", "exact"), [("mixed", "lora-one"), ("mixed-full", "full-one")])
