@@ -1,4 +1,4 @@
-"""Policy losses. But for `ppo`, each has the gradient of TRL's loss of that name."""
+"""Policy losses. But for `ppo` and `rec`, each has the gradient of TRL's loss of that name."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -98,3 +98,12 @@ class CISPO(Loss):
         ratio = tokens.log_ratio.detach().exp()
         weight = ratio.clamp(max=self.epsilon_high)
         return -weight * tokens.advantage * tokens.logprob, ratio > self.epsilon_high
+
+
+@dataclass(kw_only=True)
+class REC(Loss):
+    """The policy gradient with no ratio, less the tokens that PPO would clip."""
+
+    def terms(self, tokens: LossInputs) -> tuple[Any, Any]:
+        moved = (tokens.log_ratio.detach().exp() - 1) * tokens.advantage.sign()
+        return -tokens.advantage * tokens.logprob * (moved <= tokens.clip), moved > tokens.clip

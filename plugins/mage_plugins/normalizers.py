@@ -123,8 +123,7 @@ class Running(Grouped):
 
     def advantages(self, group: Group) -> list[list[float]]:
         """The present scores count too, so that a first surprise is not divided by 0."""
-        name = "/".join(filter(None, map(str, self.key(group.members[0], 0)))) or "all"  # type: ignore[call-overload]
-        scores = [member.score for member in group.members]
+        name, scores = _name(self, group), [member.score for member in group.members]
         weight, mean, variance = self._moments.get(name, (0.0, scores[0], 0.0))
         weight *= self.decay
         total = weight + len(scores)
@@ -149,6 +148,41 @@ class Running(Grouped):
         self._moments = dict(state["moments"])
 
 
+@dataclass(kw_only=True)
+class Spiral(Grouped):
+    """Compares a meta-episode's score with a running mean for each game and seat.
+
+    A step's games are played at once: all meet the mean as it stood, and move it together.
+    """
+
+    group_by: tuple[Literal["task", "opponent", "seat", "environment"], ...] = (
+        "environment",
+        "seat",
+    )
+    decay: float = 0.95  # of the mean, for each game
+
+    def __post_init__(self) -> None:
+        require_range(self, "decay", high=1)
+        if "task" in self.group_by:
+            raise ConfigError("group_by cannot hold `task`, which no two steps share")
+        self._baselines: dict[str, float] = {}
+
+    def advantages(self, group: Group) -> list[list[float]]:
+        name, scores = _name(self, group), [member.score for member in group.members]
+        before, kept = self._baselines.get(name, 0.0), self.decay ** len(scores)
+        self._baselines[name] = kept * before + (1 - kept) * fmean(scores)
+        return _for_every_turn(group, [score - before for score in scores])
+
+    def metrics(self) -> dict[str, float]:
+        return {f"baseline/{_STEP_JOINED.sub('', n)}": b for n, b in self._baselines.items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"baselines": self._baselines}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._baselines = dict(state["baselines"])
+
+
 def centred(values: Sequence[float], divide_by_std: bool) -> list[float]:
     if min(values) == max(values):  # exactly 0, which subtracting a rounded mean need not give
         return [0.0] * len(values)
@@ -158,6 +192,12 @@ def centred(values: Sequence[float], divide_by_std: bool) -> list[float]:
         return deviations
     std = math.sqrt(math.fsum(value**2 for value in deviations) / (len(values) - 1))
     return [value / (std + 1e-6) for value in deviations]
+
+
+def _name(normalizer: Grouped, group: Group) -> str:
+    """Of what the group's members share."""
+    key: Any = normalizer.key(group.members[0], 0)
+    return "/".join(filter(None, map(str, key))) or "all"
 
 
 def _leads(values: Sequence[float]) -> list[float]:

@@ -84,8 +84,8 @@ class Maze(Environment):
         for _ in range(self.max_turns):
             view, open_moves = _view(level, cell)
             actions = _ALL_MOVES if self.offer_walls else open_moves
-            reply = yield Observation(view + hint, actions, view, invalid=invalid, forfeit=0.0)
-            move = grids.read_moves(reply, 1)
+            seen = Observation(view + hint, actions, view, invalid=invalid, forfeit=0.0, hint=hint)
+            move = grids.read_moves((yield seen), 1)
             hint, invalid = "", not move
             if move and cell + _STEPS[move] in level.paths:
                 cell += _STEPS[move]

@@ -38,7 +38,8 @@ class TicTacToe(SpielGame):
         note = "won" if result > 0 else "lost" if result < 0 else "drew"
         text = f"{_their_move(state, seat)}{_board(state)}\nYou {note}"
         approved = _minimax_share(tuple(state.history()), seat)
-        return Outcome(text, _WIN * result, result > 0, note, metrics={"minimax_moves": approved})
+        metrics = {"minimax_moves": approved, "lost": float(result < 0)}
+        return Outcome(text, _WIN * result, result > 0, note, metrics=metrics)
 
 
 @lru_cache(2**16)

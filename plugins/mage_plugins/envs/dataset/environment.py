@@ -4,11 +4,12 @@ import hashlib
 import json
 import logging
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -32,7 +33,7 @@ from mage_plugins.envs.dataset import tools as tooling
 from mage_plugins.envs.dataset.completion import Completion
 from mage_plugins.envs.dataset.mcp_servers import McpServer
 from mage_plugins.envs.dataset.rewards import Reward, is_async
-from mage_plugins.envs.dataset.rows import Example, from_file, from_python
+from mage_plugins.envs.dataset.rows import Example, from_file, from_python, in_packs
 from mage_plugins.envs.dataset.search import Corpus
 from mage_plugins.envs.maths import answers
 from mage_plugins.envs.shared import splits
@@ -60,6 +61,7 @@ class Dataset(Environment):
         success_at: An episode is won if the first function gives at least this.
         prompt_column: A text, or a list of messages.
         solution_column: A worked solution, from which hints are cut.
+        pack_column: Rows with one value here form packs, lie in one split, and count as one task.
         held_out: The share of the prompts for each of validation and test, where it has no file.
         split_seed: Fixes which prompts those are.
         test_only: Every row is a test row, for a panel.
@@ -101,6 +103,7 @@ class Dataset(Environment):
     tool_rounds: int = 4
     tool_seconds: float = 30.0
     tool_characters: int = 4000
+    pack_column: str | None = None
 
     def __post_init__(self) -> None:
         require_positive(self, "held_out", "reward_seconds", "reward_scale")
@@ -117,6 +120,7 @@ class Dataset(Environment):
             raise ConfigError(f"reward_weights must be finite, got {weights}")
         self._weights, self._state = weights, SimpleNamespace(global_step=0, max_steps=0)
         self._fits: Fits | None = None
+        self._packs: dict[Split, dict[str, list[int]]] = {}
         self._has_tools = bool(self.tools or self.mcp or self.environment_factory)
         self.max_turns = 1 + self.tool_rounds * self._has_tools
 
@@ -148,10 +152,20 @@ class Dataset(Environment):
         return None if self._draws_its_own else len(self._splits[split])
 
     def keep_fitting(self, fits: Fits) -> None:
-        self._fits, self._splits = fits, fitting(self._loaded, fits)
+        self._fits, self._splits, self._packs = fits, fitting(self._loaded, fits), {}
 
     def independent_unit(self, task: Task) -> str:
         return str(task.seed) if self._draws_its_own else self._example(task).key
+
+    def pack_mates(self, task: Task) -> Sequence[int]:
+        if not self.pack_column:
+            return super().pack_mates(task)
+        if task.split not in self._packs:
+            packs = defaultdict(list)
+            for index, example in enumerate(self._splits[task.split]):
+                packs[example.pack].append(index)
+            self._packs[task.split] = packs
+        return self._packs[task.split][self._example(task).pack]
 
     def at_step(self, step: int, max_steps: int) -> None:
         self._state = SimpleNamespace(global_step=step, max_steps=max_steps)
@@ -180,7 +194,8 @@ class Dataset(Environment):
             own, added = factory.take(self._row(example), start.seed())
             functions |= {tool.name: getattr(own, tool.name) for tool in factory.tools}
         toolbox = Toolbox(functions, self.tool_seconds, self.tool_characters)
-        seen = Observation(example.messages[-1].content + added + self._hint(task), forfeit=0.0)
+        shown = self._hint(task)
+        seen = Observation(example.messages[-1].content + added + shown, forfeit=0.0, hint=shown)
         for rounds_left in reversed(range(self.max_turns)):
             sent = yield seen
             completion.add_reply(action := sent if isinstance(sent, Action) else Action(sent))
@@ -314,7 +329,10 @@ class Dataset(Environment):
                     f"no data set at {self.path or 'data.env.path'}: name a JSON Lines, JSON, CSV "
                     "or Parquet file with a column of prompts, or a folder of them"
                 )
-            read = partial(from_file, prompt_column=self.prompt_column)
+
+            def read(file: Path) -> list[Example]:
+                return in_packs(from_file(file, self.prompt_column), self.pack_column)
+
             if self.test_only:
                 return found | {"test": [example for file in files for example in read(file)]}
             found = splits.divided(path, files, read, self.held_out, self.split_seed)
@@ -323,7 +341,8 @@ class Dataset(Environment):
             for name, records in named.items():
                 split = "test" if self.test_only else splits.split_called(str(name))
                 place = f"rows[{name!r}]" if name else "rows"
-                found[split] += from_python(records, place, self.prompt_column)
+                examples = from_python(records, place, self.prompt_column)
+                found[split] += in_packs(examples, self.pack_column)
             found = splits.with_held_out("rows", found, self.held_out, self.split_seed)
         if found["train"] and not found["validation"]:
             log.warning("Too few prompts differ to hold any out: validation plays training's")

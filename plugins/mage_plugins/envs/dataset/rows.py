@@ -28,6 +28,7 @@ class Example:
     prompt: str | list[dict[str, Any]]
     messages: tuple[Message, ...]
     columns: Mapping[str, Any]
+    pack: str = ""
 
     @property
     def text(self) -> str:
@@ -35,7 +36,7 @@ class Example:
 
     @property
     def key(self) -> str:
-        return key_of(self.text)
+        return self.pack or key_of(self.text)
 
     def column(self, name: str) -> str:
         """Its text, whatever the case of its name."""
@@ -54,6 +55,15 @@ def from_python(records: Any, name: str, prompt_column: str) -> list[Example]:
         raise ConfigError(f"{name} must be a datasets.Dataset or a list of dicts, with a row in it")
     rows = (row_of(f"{name}[{number}]", record) for number, record in enumerate(records))
     return _examples(rows, prompt_column)
+
+
+def in_packs(examples: list[Example], column: str | None) -> list[Example]:
+    if column is None:
+        return examples
+    packed = [replace(example, pack=example.column(column).strip()) for example in examples]
+    for example in (example for example in packed if not example.pack):
+        raise ConfigError(f"{example.place}: it has no `{column}`, which is data.env.pack_column")
+    return packed
 
 
 def _examples(rows: Iterable[Row], prompt_column: str) -> list[Example]:

@@ -1,14 +1,16 @@
 """Kuhn poker, in words."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from statistics import fmean
+from typing import Literal
 
 import pyspiel
 
-from mage_pl import Ceilings, Observation, Opponent, Outcome, Player, Task
+from mage_pl import Ceilings, Observation, Opponent, Outcome, Player, Seen, Task
 from mage_plugins.envs.kuhn import values as kuhn_values
 from mage_plugins.envs.shared.spiel import SpielGame
 from mage_plugins.players import CFR, KuhnTable
@@ -22,16 +24,29 @@ _RULES = (
 
 @dataclass(kw_only=True)
 class Kuhn(SpielGame):
-    """Kuhn poker. Rewards are chips; the other card is seen at a showdown only."""
+    """Kuhn poker. Rewards are chips; the other card is seen at a showdown only.
+
+    Args:
+        note_of: A true note repeats the hand's `result`; or it names the `opponent`'s last move
+            and any card that it showed, as in "Jack bets".
+    """
 
     game = "kuhn_poker"
     notes = ("won", "lost")
     seats: tuple[int, ...] = (0, 1)
     max_turns: int = 6
     reward_scale: float = 5.0
+    note_of: Literal["result", "opponent"] = "result"
 
     def rules(self, task: Task) -> str:
         return _RULES
+
+    def true_note(self, seen: Seen) -> str:
+        text, end = " ".join(each.text for each in seen[-1]), seen[-1][-1].text
+        if self.note_of == "result" or not (moves := re.findall(r"They (\w+)", text)):
+            return end
+        shown = re.search(r"against the (\w+)", end)
+        return f"{shown[1]} {moves[-1]}s" if shown else f"They {moves[-1]}"
 
     def ceilings(
         self, opponents: Sequence[Opponent], episodes: int, same_start: bool

@@ -89,8 +89,8 @@ class Math(Environment):
         return ""
 
     def play(self, task: Task, start: Chance, luck: Chance) -> Play:
-        problem = self._problem(task)
-        reply = yield Observation(problem.text + self._hint(task), forfeit=0.0)
+        problem, shown = self._problem(task), self._hint(task)
+        reply = yield Observation(problem.text + shown, forfeit=0.0, hint=shown)
         if reply and getattr(reply, "form", None) == "boxed":  # which gives the last box alone
             reply = getattr(reply, "said", reply)
         if not (readings := finding.readings(reply, lenient=self.lenient)):

@@ -115,7 +115,8 @@ class Sokoban(Environment):
         unused, at_first = _MOVES_A_TURN * self.max_turns, (boxes & room.targets).bit_count()
         placed, forfeit = at_first, unused * _MOVE - at_first
         for _ in range(self.max_turns):
-            reply = yield Observation(board + hint, _ACTIONS, board, reward, invalid, forfeit)
+            seen = Observation(board + hint, _ACTIONS, board, reward, invalid, forfeit, hint=hint)
+            reply = yield seen
             moves, before = grids.read_moves(reply, _MOVES_A_TURN), placed
             hint, invalid, reward, over = "", not moves, 0.0 if moves else _MOVE, False
             unused -= invalid

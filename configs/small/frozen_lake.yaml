@@ -1,0 +1,2 @@
+# The frozen lake, in the packs that it was made for.
+extends: small/packs
