@@ -15,6 +15,8 @@ arms:
     trainer: {max_steps: 0}
   waiter_chats: {extends: ../examples/waiter/config.yaml, trainer: {max_steps: 0}}
   waiter: {extends: ../examples/waiter/config.yaml}
+  search_chats: {extends: ../examples/search/config.yaml, trainer: {max_steps: 0}}
+  search: {extends: ../examples/search/config.yaml}
 columns:
   First try: in_domain.episodes.0.reward
   Last try: in_domain.episodes.-1.reward

@@ -9,6 +9,7 @@ arms:
     extends: baselines/orbit
     model: {rollout: {total_turns: null}}  # its cap on turns would give it more hands
   MAGE: {extends: baselines/mage}
+  MR-Search: {extends: baselines/mr_search}
   single episode:
     extends: baselines/mage
     model: {objective: single_episode}
@@ -63,6 +64,6 @@ columns:
   No memory: in_domain.no_memory.-1.reward
   Adapted: in_domain.adapted
 plots:
-  Methods: [MAGE, LaMer, ORBIT, GiGPO, GRPO]
+  Methods: [MAGE, LaMer, MR-Search, ORBIT, GiGPO, GRPO]
   Objective and opponents: [MAGE, single episode, final episode, fixed opponent, skewed pool, mixed groups]
   Estimator: [MAGE, anchors per episode, no score term, half size, local, lookahead]

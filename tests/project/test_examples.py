@@ -10,6 +10,7 @@ from runs import scalars
 
 EXAMPLES = ROOT / "examples"
 REWARDS = {"sums": {"correct", "brief"}, "calculator": {"correct", "called"}, "waiter": {"served"}}
+REWARDS["search"] = {"found"}
 TINY = (
     "--model.policy={name: scratch, lora: null}",
     "--data={groups: 1, group_size: 2, validation: {tasks: 2}, test: {tasks: 2, samples: 1}}",
