@@ -45,6 +45,8 @@ def one_step(mage, shared, *names):
         rows = (json.dumps({"prompt": f"Say {n}.", "answer": str(n)}) for n in range(24))
         Path("rows.jsonl").write_text("\n".join(rows))
         data["env"]["path"] = "rows.jsonl"
+        if "corpus" in tree["data"]["env"]:
+            data["env"]["corpus"] = {"path": str(ROOT / "examples/search/people.txt")}
     if env == "alfworld":  # a game takes seconds to load
         data["env"] |= {"path": str(min(shared(DATA[env]).rglob("game.tw-pddl"))), "workers": 1}
     if tree["data"].get("curriculum", {}).get("name") == "questa":
@@ -53,7 +55,9 @@ def one_step(mage, shared, *names):
     Path("tiny.yaml").write_text(json.dumps({"data": data, "model": model, "trainer": trainer}))
     mage("fit", *flags, "--config=tiny.yaml")
     lines = read_rollouts("run")
-    assert len(lines) == 4 and all(line["turns"] for line in lines)
+    assert len(lines) == (8 if "self_play" in names[0] else 4) and all(
+        line["turns"] for line in lines
+    )
     return lines
 
 
@@ -71,7 +75,9 @@ def test_a_layout_stacks_on_a_papers_config(mage, shared, layer):
 SMALL = [name for name in named("small/") if name != "small/openenv"]  # which needs a server
 
 
-@pytest.mark.parametrize("name", [*SMALL, "kuhn_fresh", "kuhn_freetext", "kuhn_ahead"])
+@pytest.mark.parametrize(
+    "name", [*SMALL, *named("pretrained/"), "kuhn_fresh", "kuhn_freetext", "kuhn_ahead"]
+)
 def test_a_small_config_trains(mage, shared, name):
     one_step(mage, shared, name)
 
