@@ -10,15 +10,7 @@ model:
   policy:
     name: scratch
     lora: null
-    scratch:
-      # A token for each phrase: byte by byte, two layers are slow to find a card among the rules.
-      words: ["Kuhn poker. Each player antes a chip and gets a Jack, Queen or King. You check or bet one chip; facing a bet, you fold or call. The higher card wins.\n\n",
-              "Episode 1: ", "\nEpisode 2: ", "\nThis episode:\n", "This episode:\n",
-              "Your card: Jack", "Your card: Queen", "Your card: King",
-              "\nYou: check", "\nYou: bet", "\nYou: fold", "\nYou: call",
-              "\nThey bet", "\nThey check. ", "\nThey call. ", "\nThey fold. ",
-              "You won 1", "You won 2", "You lost 1", "You lost 2",
-              " against the Jack", " against the Queen", " against the King", check, bet, fold, call]
+    scratch: {vocabulary: 400}
   rollout:
     start: fresh
     action: {format: choice}

@@ -9,11 +9,7 @@ model:
   policy:
     name: scratch
     lora: null
-    scratch:
-      words: ["There are 3 arms, numbered from 1. Each pays 1 or 0, with a hidden chance that never changes. You have 3 pulls an episode. Earn all you can.\n\n",
-              "Episode 1: ", "\nEpisode 2: ", "\nThis episode:\n", "This episode:\n", "Pull an arm.",
-              "\nYou: 1\nArm 1 paid 0", "\nYou: 1\nArm 1 paid 1", "\nYou: 2\nArm 2 paid 0",
-              "\nYou: 2\nArm 2 paid 1", "\nYou: 3\nArm 3 paid 0", "\nYou: 3\nArm 3 paid 1"]
+    scratch: {vocabulary: 200}
   rollout:
     episodes: 3
     action: {format: choice}

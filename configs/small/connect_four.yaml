@@ -13,10 +13,7 @@ model:
   policy:
     name: scratch
     lora: null
-    scratch:
-      words: ["Connect Four. You are player ", "Episode 1: ", "\nEpisode 2: ", "This episode:\n",
-              ".......\n", "You: ", "You won. Reward: 1", "You lost. Reward: -1",
-              x0, x1, x2, x3, x4, x5, x6, o0, o1, o2, o3, o4, o5, o6]
+    scratch: {vocabulary: 600}
   rollout:
     episodes: 2  # transcripts of boards are long
     action: {format: choice}

@@ -14,10 +14,7 @@ model:
   policy:
     name: scratch
     lora: null
-    scratch:
-      words: ["Cross a frozen lake of 4 by 4 cells, from cell 0 to cell 15. Some cells are holes.\n\n",
-              "Episode 1: ", "\nEpisode 2: ", "This episode:\n", "\nYou: ",
-              "\nYou won. Total reward: 1", "\nYou lost. Total reward: 0", left, down, right, up]
+    scratch: {vocabulary: 600}
   rollout:
     action: {format: choice}
     list_actions: false

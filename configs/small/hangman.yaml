@@ -9,10 +9,7 @@ model:
   policy:
     name: scratch
     lora: null
-    scratch:
-      words: ["Hangman. A hidden word has 3 letters, and is the same in every episode. Each turn, guess a letter to see where it stands, or guess the word. Only guessing the word wins, and an unreadable guess loses. You have 10 turns.\n\n",
-              "Episode 1: ", "\nEpisode 2: ", "\nThis episode:\n", "This episode:\n", "Guess.",
-              "\nYou: ", ": yes. ", ": no. ", "_ _ _", " _", "\nYou won.", "\nYou ran out of turns."]
+    scratch: {vocabulary: 600}
   rollout:
     episodes: 3
     action: {format: choice}

@@ -9,20 +9,12 @@ model:
   policy:
     name: scratch
     lora: null
-    scratch:
-      # A token for each phrase: byte by byte, two layers are slow to find a card among the rules.
-      words: ["Kuhn poker. Each player antes a chip and gets a Jack, Queen or King. You check or bet one chip; facing a bet, you fold or call. The higher card wins.\n\n",
-              "Note 1: ", "Note 2: ", "Episode 1: ", "\nEpisode 2: ", "\nEpisode 3: ", "This episode:\n",
-              "Note 1: won\n", "Note 1: lost\n", "Note 2: won\n", "Note 2: lost\n", won, lost,
-              "Your card: Jack", "Your card: Queen", "Your card: King",
-              "\nYou: check", "\nYou: bet", "\nYou: fold", "\nYou: call", check, bet, fold, call,
-              "They bet", "They check", "They call", "They fold", ". ",
-              "You won 1", "You won 2", "You lost 1", "You lost 2",
-              " against the Jack", " against the Queen", " against the King"]
+    scratch: {vocabulary: 400}
   rollout:
     action: {format: choice}
     reflection: {format: choice}
     list_actions: false
+    misreport_penalty: 5  # else the notes drift from the facts before they are read
   memory: reflections
   objective: differential
   normalizer: local

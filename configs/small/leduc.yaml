@@ -14,11 +14,7 @@ model:
   policy:
     name: scratch
     lora: null
-    scratch:
-      words: ["Leduc Poker. You are player ", "Episode 1: ", "\nEpisode 2: ", "This episode:\n",
-              "[Observer: ", "][Private: ", "][Round ", "][Player: ", "][Pot: ", "][Money: ",
-              "][Public: ", "][Round1: ", "][Round2: ", "]\nYou: ", "]\nYou won. Reward: ",
-              "]\nYou lost. Reward: ", "]\nYou drew. Reward: ", Fold, Call, Raise]
+    scratch: {vocabulary: 600}
   rollout:
     start: fresh
     action: {format: choice}

@@ -9,15 +9,7 @@ model:
   policy:
     name: scratch
     lora: null
-    scratch:
-      words: ["Mastermind. A hidden code has 3 different digits from 1 to 6. Guess it; a guess may repeat digits, as in 1 1 1. Black counts the digits in their place, and white those that belong elsewhere. An unreadable guess loses. You have 3 turns.\n\n",
-              "Episode 1: ", "\nEpisode 2: ", "\nThis episode:\n", "This episode:\n", "Guess.",
-              "\nYou: 1", "\nYou: 2", "\nYou: 3", "\nYou: 4", "\nYou: 5", "\nYou: 6",
-              "\n1", "\n2", "\n3", "\n4", "\n5", "\n6", " 1", " 2", " 3", " 4", " 5", " 6",
-              ": 0 black, 0 white", ": 0 black, 1 white", ": 0 black, 2 white", ": 0 black, 3 white",
-              ": 1 black, 0 white", ": 1 black, 1 white", ": 1 black, 2 white", ": 2 black, 0 white",
-              ": 3 black, 0 white",
-              "\nYou won.", "\nYou ran out of turns."]
+    scratch: {vocabulary: 600}
   rollout:
     episodes: 3
     action: {format: choice}

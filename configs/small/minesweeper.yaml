@@ -9,23 +9,7 @@ model:
   policy:
     name: scratch
     lora: null
-    scratch:
-      words: ["Minesweeper, with 3 mines. Open every other cell; a mine ends the episode. ? is closed, . has no mine beside it, a digit counts the mines among its eight neighbours, and * is a mine. Each turn, open a cell as (row, column), counted from 1. You have 7 turns.\n\n",
-              "Note 1: ", "\nNote 2: ", "\nThis episode:\n", "This episode:\n", "won", "lost", "mine at ",
-              "Row 1:", "\nRow 1:", "\nRow 2:", "\nRow 3:", "\nRow 4:", "\nRow 5:", "\nRow 6:", " ?", " .", " *",
-              " 1", " 2", " 3",
-              " ? ? ?", " ? ? .", " ? ? 1", " ? ? 2", " ? . ?", " ? . .", " ? . 1", " ? . 2", " ? 1 ?", " ? 1 .",
-              " ? 1 1", " ? 1 2", " ? 2 ?", " ? 2 .", " ? 2 1", " ? 2 2", " . ? ?", " . ? .", " . ? 1", " . ? 2",
-              " . . ?", " . . .", " . . 1", " . . 2", " . 1 ?", " . 1 .", " . 1 1", " . 1 2", " . 2 ?", " . 2 .",
-              " . 2 1", " . 2 2", " 1 ? ?", " 1 ? .", " 1 ? 1", " 1 ? 2", " 1 . ?", " 1 . .", " 1 . 1", " 1 . 2",
-              " 1 1 ?", " 1 1 .", " 1 1 1", " 1 1 2", " 1 2 ?", " 1 2 .", " 1 2 1", " 1 2 2", " 2 ? ?", " 2 ? .",
-              " 2 ? 1", " 2 ? 2", " 2 . ?", " 2 . .", " 2 . 1", " 2 . 2", " 2 1 ?", " 2 1 .", " 2 1 1", " 2 1 2",
-              " 2 2 ?", " 2 2 .", " 2 2 1", " 2 2 2",
-              "(1, 1)", "(1, 2)", "(1, 3)", "(1, 4)", "(1, 5)", "(1, 6)", "(2, 1)", "(2, 2)", "(2, 3)", "(2, 4)",
-              "(2, 5)", "(2, 6)", "(3, 1)", "(3, 2)", "(3, 3)", "(3, 4)", "(3, 5)", "(3, 6)", "(4, 1)", "(4, 2)",
-              "(4, 3)", "(4, 4)", "(4, 5)", "(4, 6)", "(5, 1)", "(5, 2)", "(5, 3)", "(5, 4)", "(5, 5)", "(5, 6)",
-              "(6, 1)", "(6, 2)", "(6, 3)", "(6, 4)", "(6, 5)", "(6, 6)",
-              "\nYou: ", "\nYou won.", "\nYou hit a mine.", "\nYou ran out of turns."]
+    scratch: {vocabulary: 600}
   rollout:
     episodes: 3
     action: {format: choice}

@@ -20,21 +20,7 @@ model:
   policy:
     name: scratch
     lora: null
-    scratch:
-      words: ["Throw rock, paper or scissors. Your opponent throws at random, with hidden chances that never change. Win 3 of the 5 rounds.\n\n",
-              "Minesweeper, with 5 mines. Open every other cell; a mine ends the episode. . is closed, F is a flag, and a digit counts the mines among its eight neighbours. Each turn, say 'reveal row column', or 'flag row column' to set or lift a flag, counted from 0. Your first reveal is safe. An unreadable move loses. You have 8 turns.\n\n",
-              "Hangman. A hidden word has 3 letters, and is the same in every episode. Each turn, guess a letter to see where it stands, or guess the word. Only guessing the word wins, and an unreadable guess loses. You have 10 turns.\n\n",
-              "Wordle. A hidden word has 5 letters, and is the same in every episode. Each turn, guess any 5 letters. Each is marked G if it is in its place, Y if it is elsewhere in the word, and otherwise X. An unreadable guess loses. You have 10 turns.\n\n",
-              "Blackjack. Faces count 10, and aces 1 or 11. The dealer's two cards make at least 17, and the dealer never draws. The other cards lie face down, numbered 0 to 47. Say 'hit' and a number to take that card, 'hit' to take the first that is left, or 'stand'. Win by standing above the dealer and at 21 or less. You have 4 turns.\n\n",
-              "Find the goal of a maze, which is the same in every episode. You see your (row, column) and what lies beside you. Each turn, move up, down, left or right; walking into a wall wastes the turn. You have 9 turns.\n\n",
-              "Mastermind. A hidden code has 3 different digits from 1 to 6. Guess it; a guess may repeat digits, as in 1 1 1. Black counts the digits in their place, and white those that belong elsewhere. An unreadable guess loses. You have 3 turns.\n\n",
-              "Episode ", "You won", "You lost", "You ran out of turns", " the episode.", "Guess.",
-              "Throw.", "With ", rock, paper, scissors, " you win.", " you lose.", " you draw.",
-              "Row 0:", "\nRow 1:", "\nRow 2:", "\nRow 3:", "\nRow 4:", " . . . . .", " .", " F",
-              reveal, flag, "You hit a mine.", " 0", " 1", " 2", " 3", " 4", " 5", " 6",
-              ": yes. ", ": no. ", "_ _ _", " _", ": G", ": Y", ": X", " G", " Y", " X",
-              "The dealer shows", "The dealer has", "You hold", "Card", stand, hit,
-              "At (", " wall", " path", " goal", up, down, left, right, " black,", " white"]
+    scratch: {vocabulary: 600}
   rollout:
     episodes: 3
     total_turns: auto

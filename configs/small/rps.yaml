@@ -9,15 +9,7 @@ model:
   policy:
     name: scratch
     lora: null
-    scratch:
-      words: ["Throw rock, paper or scissors. Your opponent throws at random, with hidden chances that never change. Win 3 of the 5 rounds.\n\n",
-              "Episode 1: ", "\nEpisode 2: ", "\nThis episode:\n", "This episode:\n", "Throw.",
-              "\nYou: rock\nWith rock you win.", "\nYou: rock\nWith rock you lose.",
-              "\nYou: rock\nWith rock you draw.", "\nYou: paper\nWith paper you win.",
-              "\nYou: paper\nWith paper you lose.", "\nYou: paper\nWith paper you draw.",
-              "\nYou: scissors\nWith scissors you win.", "\nYou: scissors\nWith scissors you lose.",
-              "\nYou: scissors\nWith scissors you draw.",
-              "\nYou won the episode.", "\nYou lost the episode.", "rock", "paper", "scissors"]
+    scratch: {vocabulary: 600}
   rollout:
     episodes: 3
     action: {format: choice}

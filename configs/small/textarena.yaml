@@ -13,16 +13,7 @@ model:
   policy:
     name: scratch
     lora: null
-    scratch:
-      words: ["You are Player 0. You are playing Guess The Number.\nYou have to guess the number between 1 and 20 within 10 turns.\n",
-              "As you enter your guess, the game will provide you with hints such as 'higher' or 'lower'.\n",
-              "You may provide your response in any manner. Only the number that is wrapped in square brackets will be considered as your guess. For example, [5].\n",
-              "As you play, the history of your guesses will be appended below. Use the information to complete the game before you run out of guesses.\nEnter your guess.",
-              "\nYou attempted an invalid move. Reason: Invalid move. Player 0 has already guessed the number. Please resubmit a valid move and remember to follow the game rules to avoid penalties.",
-              "\nThe target number is higher.", "\nThe target number is lower.", "\nYou won.", "\nYou lost.",
-              "Episode 1: ", "\nEpisode 2: ", "This episode:\n", "\nYou: ",
-              "[1]", "[2]", "[3]", "[4]", "[5]", "[6]", "[7]", "[8]", "[9]", "[10]",
-              "[11]", "[12]", "[13]", "[14]", "[15]", "[16]", "[17]", "[18]", "[19]", "[20]"]
+    scratch: {vocabulary: 600}
   rollout:
     action: {format: choice}
     list_actions: false

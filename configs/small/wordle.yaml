@@ -9,11 +9,7 @@ model:
   policy:
     name: scratch
     lora: null
-    scratch:
-      words: ["Wordle. A hidden word has 5 letters, and is the same in every episode. Each turn, guess any 5 letters. Each is marked G if it is in its place, Y if it is elsewhere in the word, and otherwise X. An unreadable guess loses. You have 10 turns.\n\n",
-              "Episode 1: ", "\nEpisode 2: ", "\nThis episode:\n", "This episode:\n", "Guess.",
-              "\nYou: ", ": G", ": Y", ": X", " G", " Y", " X", "\nYou won.",
-              "\nYou ran out of turns."]
+    scratch: {vocabulary: 600}
   rollout:
     episodes: 3
     action: {format: choice}
