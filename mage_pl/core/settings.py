@@ -263,7 +263,7 @@ class WarmStartSettings:
     Args:
         steps: The number of updates; 0 for no warm start.
         tasks: Chats or meta-episodes in each.
-        lr: The learning rate.
+        lr: The learning rate. A schedule counts these updates.
         demonstrations: A file of chats, a run's folder or rollouts, or `expert` for the
             environment's. With null, reflections alone are taught: to state what was seen.
         min_reward: Of stored rollouts, imitate the episodes with this reward or more; null for
@@ -273,14 +273,17 @@ class WarmStartSettings:
 
     steps: int = 0
     tasks: int = 16
-    lr: float = 1e-3
+    lr: Schedule = 1e-3
     demonstrations: str | None = None
     min_reward: float | None = None
     teacher: Teacher | None = None
 
     def __post_init__(self) -> None:
         require_range(self, "steps")
-        require_positive(self, "tasks", "lr")
+        require_positive(self, "tasks")
+        _require_schedules(self, "lr")
+        if not ever_positive(self.lr):
+            raise ConfigError(f"lr must be above 0, got {self.lr}")
         require_range(self, "tasks", low=1, high=MAX_META_EPISODES)
         require_range(self, "min_reward", low=-math.inf)
         if self.min_reward is not None and self.demonstrations in (None, "expert"):

@@ -91,6 +91,7 @@ class RunFolder(RunConfig, ModelCheckpoint):
             self._save(trainer, LAST)
         if number:
             _stop(trainer, number)
+        self._saved = None  # the next update changes the weights, and not the step
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not _is_a_trial(trainer):

@@ -12,7 +12,7 @@ from mage_pl.algorithm.orchestrator import Orchestrator
 from mage_pl.config.sections import ModelConfig
 from mage_pl.core.environment import Environment
 from mage_pl.core.errors import ConfigError, answering_for
-from mage_pl.core.settings import WarmStartSettings
+from mage_pl.core.settings import WarmStartSettings, value_at
 from mage_pl.core.trajectory import Turn
 from mage_pl.model.shards import whole
 from mage_pl.rollout import demonstrations, scheduler, teaching
@@ -65,7 +65,8 @@ class WarmStart:
             return
         from_file = settings.demonstrations not in (None, teaching.EXPERT)
         for turns in self._read() if from_file else self._played():
-            means = self._updater.update(turns, self._loss, self._optimizer, settings.lr)
+            lr = value_at(settings.lr, self.done)
+            means = self._updater.update(turns, self._loss, self._optimizer, lr)
             self.done += 1
             yield means["loss"]
 

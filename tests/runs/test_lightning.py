@@ -167,6 +167,26 @@ def test_a_warm_start_stops_at_once_goes_on_and_can_stand_alone(fit, monkeypatch
     torch.testing.assert_close(state("run"), state("whole"), atol=0, rtol=0)
 
 
+def test_a_long_warm_start_that_stands_alone_saves_its_last_update(fit, monkeypatch):
+    flags = *SMALL, "--model.warm_start={steps: 3, tasks: 2}"
+    fit("quick", *flags, steps=0)
+    update, limits = Updater.update, iter([-1, 1000, 1000])
+
+    def with_one_checkpoint_due(*args):
+        monkeypatch.setattr("mage_pl.runs.run_folder._WARM_START_SECONDS", next(limits))
+        return update(*args)
+
+    monkeypatch.setattr(Updater, "update", with_one_checkpoint_due)
+    fit("long", *flags, steps=0)
+    torch.testing.assert_close(state("long"), state("quick"), atol=0, rtol=0)
+
+
+def test_a_warm_starts_rate_follows_its_schedule(fit):
+    fit("one", *SMALL, "--model.warm_start={steps: 1, tasks: 2, lr: 0.01}", steps=0)
+    fit("two", *SMALL, "--model.warm_start={steps: 2, tasks: 2, lr: [[0, 0.01], [1, 0]]}", steps=0)
+    torch.testing.assert_close(state("two"), state("one"), atol=0, rtol=0)
+
+
 def test_rows_and_rewards_from_python_train_and_other_rows_are_refused():
     def short(completions, **columns):
         return [-len(text) for text in completions]
