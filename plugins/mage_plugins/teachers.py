@@ -156,22 +156,29 @@ class Elsewhere(Teacher):
 
     Args:
         env: Fields to change in the training environment.
+        hints: Shares of a solution, from which each task's hint is drawn.
     """
 
     env: dict[str, Any] = field(default_factory=dict)
+    hints: list[float] = field(default_factory=lambda: [0.0])
 
     def __post_init__(self) -> None:
+        if not (self.hints and all(0 <= share < 1 for share in self.hints)):
+            raise ConfigError(f"hints needs shares of at least 0 and below 1, got {self.hints}")
         self._changed: dict[int, tuple[Environment, Environment]] = {}
 
     def check(self, env: Environment) -> None:
         if type(env).expert is Environment.expert:
             raise ConfigError(f"{type(env).__name__} has no `expert`")
+        if any(self.hints) and not env.gives_hints:
+            raise ConfigError(f"`hints` are set, and {type(env).__name__} gives none")
         self._instead_of(env)
 
     def pose(self, task: Task) -> Task:
         env = self._instead_of(task.env)
         size = env.size(task.split)
-        return replace(task, env=env, index=task.seed % size if size else 0)
+        hint = self.hints[derive(task.seed, "hint") % len(self.hints)]
+        return replace(task, env=env, index=task.seed % size if size else 0, hint=hint)
 
     def adviser(self, task: Task, practise: Callable[[], Play]) -> Adviser:
         return task.env.expert

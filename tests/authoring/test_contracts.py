@@ -75,6 +75,11 @@ def flags(shared, monkeypatch):
             "dataset": rows,
             "math": lambda: ["--data.env.path", shared("data/gsm8k")],
             "webshop": lambda: ["--data.env.path", shared("data/webshop")],
+            "shopper": lambda: [
+                "--config=pretrained/webshop",
+                "--data.env.path",
+                shared("data/webshop"),
+            ],
             "maze": lambda: ["--data.env.held_out_levels=16"],
             "sokoban": lambda: ["--data.env.held_out_levels=16"],
             "mix": lambda: ["--data.env.parts", parts],

@@ -11,6 +11,7 @@ from mage_pl import Reply, Task
 from mage_pl.rollout import scheduler, teaching
 from mage_plugins.envs.bandit.environment import Bandit
 from mage_plugins.envs.lake import FrozenLake
+from mage_plugins.envs.long_sums import LongSums
 from mage_plugins.memories import Transcripts
 from mage_plugins.teachers import Elsewhere, HintReader, Histories
 
@@ -61,10 +62,18 @@ def test_an_expert_elsewhere_tells_nothing_of_the_fact_that_was_changed():
     assert min(counts) > 0.6 * max(counts)
 
 
+def test_an_expert_elsewhere_can_be_shown_hints():
+    metas = lessons(Elsewhere(env={"additions": [4, 4]}, hints=[0, 0.5]), LongSums(), 40)
+    shapes = {(m.task.hint, m.turns[0].reply.text.count("=")) for m in metas}
+    assert shapes == {(0, 4), (0.5, 2)}
+
+
 @pytest.mark.parametrize(
     ("start", "message"),
     [
         ("{steps: 1, teacher: hint_reader}", "teacher: it needs hints, and Kuhn gives none"),
+        ("{steps: 1, teacher: {name: elsewhere, hints: [1]}}", "shares of at least 0 and below 1"),
+        ("{steps: 1, lr: [[0, 0]]}", "lr must be above 0"),
         ("{steps: 1, teacher: elsewhere}", "Kuhn has no `expert`"),
         ("{steps: 1, teacher: histories, demonstrations: expert}", "one of the two"),
     ],

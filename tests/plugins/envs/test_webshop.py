@@ -6,15 +6,20 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 from helpers import plain, play_one
 
 from mage_pl import Chance, ConfigError, Observation, RunError, Task
+from mage_pl.core.trajectory import Reply
+from mage_pl.rollout import scheduler, teaching
 from mage_plugins.envs.webshop import catalogue, entries, nouns, reward, sources
 from mage_plugins.envs.webshop.environment import WebShop
 from mage_plugins.envs.webshop.goals import Goal
+from mage_plugins.envs.webshop.shopper import Shopper
+from mage_plugins.memories import Reflections
 
 SPLITS = ("train", "validation", "test")
 
@@ -351,3 +356,42 @@ def test_a_compact_page_numbers_its_results_and_keeps_every_option(real):
     options = env._catalogue.product(asin).options.values()
     assert options and all(value in item.text for values in options for value in values)
     assert (back.text, back.anchor) == ("As above.", results.text)
+
+
+def test_goals_each_weighs_training_products_equally_and_leaves_other_splits(real):
+    env = replace(real, goals_each=2)
+    tasks = [Task(env, 0, index=index) for index in range(env.size("train"))]
+    products = Counter(map(env.independent_unit, tasks))
+    everything = (real.independent_unit(Task(real, 0, index=n)) for n in range(real.size("train")))
+    assert products == dict.fromkeys(everything, 2)
+    assert all(env._goal(task).product.asin == env.independent_unit(task) for task in tasks)
+    assert len({env._goal(task).text for task in tasks}) > len(products)
+    assert env.size("test") == real.size("test")
+
+
+def shopped(env, index):
+    write = partial(teaching.play, write=lambda ask, text: Reply(text), teacher=Shopper())
+    task = Task(env, 0, "validation", index=index)
+    return scheduler.play_groups([task], 1, plain(), Reflections(), write)[0].members[0]
+
+
+def test_the_shopper_tries_the_next_result_after_a_loss_and_its_notes_say_so(real):
+    env, wins = replace(real, page_style="compact"), Counter()
+    for index in range(0, env.size("validation"), 15):
+        meta, place = shopped(env, index), 1
+        for number, episode in enumerate(meta.episodes):
+            search, opened, *options, bought = (step.action for step in episode.steps)
+            asked = env.rules(meta.task).lower()
+            assert all(a.partition("[")[2][:-1] in asked for a in (search, *options))
+            assert (opened, bought) == (f"click[{place}]", "click[buy now]")
+            note = f"Result {place} {'won' if episode.success else 'lost'}."
+            place += not episode.success
+            assert number == 2 or episode.reflection == f"{note} Next: click[{place}]"
+            wins[number] += episode.success
+        assert not any(turn.invalid for turn in meta.turns)
+    assert 0 < wins[0] < wins[2]
+
+
+def test_the_shopper_needs_numbered_results():
+    with pytest.raises(ConfigError, match="page_style: compact"):
+        Shopper().check(WebShop())

@@ -44,6 +44,7 @@ class Catalogue:
         self._database = sqlite3.connect(address, uri=True, check_same_thread=False)
         untagged = self._database.execute("SELECT 1 FROM products WHERE tagged = 0").fetchone()
         self.has_all_nouns = untagged is None
+        self._spans: dict[tuple[Source, Split], list[range]] = {}
 
     def product(self, asin: str) -> Product:
         query = "SELECT fields FROM products WHERE asin = ?"
@@ -57,6 +58,17 @@ class Catalogue:
     def count(self, source: Source, split: Split) -> int:
         query = "SELECT max(beyond) FROM instructions WHERE source = ? AND split = ?"
         return int(self._database.execute(query, [source, split]).fetchone()[0] or 0)
+
+    def spans(self, source: Source, split: Split) -> list[range]:
+        """For each instruction, the numbers of its goals."""
+        if (source, split) not in self._spans:
+            query = (
+                "SELECT first, beyond FROM instructions "
+                "WHERE source = ? AND split = ? ORDER BY beyond"
+            )
+            rows = self._database.execute(query, [source, split])
+            self._spans[source, split] = [range(*row) for row in rows]
+        return self._spans[source, split]
 
     def goal(self, source: Source, split: Split, index: int) -> Goal:
         first, asin, fields = self.instruction(source, split, index)

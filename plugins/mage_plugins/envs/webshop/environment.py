@@ -1,6 +1,7 @@
 """WebShop, in this process: no Java and no server."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,17 +14,19 @@ from mage_pl import (
     Observation,
     Outcome,
     Play,
+    Seen,
     Split,
     Task,
     require_positive,
 )
-from mage_pl.support import import_extra, without_markdown
+from mage_pl.support import derive, import_extra, without_markdown
 from mage_plugins.envs.webshop import nouns, pages, reward, sources
 from mage_plugins.envs.webshop.catalogue import Catalogue, open_catalogue
 from mage_plugins.envs.webshop.goals import Goal
 from mage_plugins.envs.webshop.products import Product
 
 _WIN = 10.0
+_BOUGHT = re.compile(r"You bought result (\d+) ")
 _RULES = (
     "You are in a web shop. Buy the product that the instruction asks for, with the right "
     "options, within {turns} turns. search[words] searches the shop. click[name] presses a "
@@ -44,6 +47,8 @@ class WebShop(Environment):
             numbered results with short titles; `full` is WebShop's own.
         suggest_search: List a search for the instruction, so that `choice` decoding can begin.
         max_turns: Replies in an episode.
+        goals_each: Train on this many goals of each instruction, so that a product with many
+            options is drawn no more often than another. Null trains on every goal once.
     """
 
     notes = ("won", "lost")
@@ -53,9 +58,10 @@ class WebShop(Environment):
     page_style: Literal["quoted", "brief", "compact", "full"] = "quoted"
     suggest_search: bool = False
     max_turns: int = 12
+    goals_each: int | None = None
 
     def __post_init__(self) -> None:
-        require_positive(self, "max_turns")
+        require_positive(self, "max_turns", "goals_each")
 
     def prepare(self) -> None:
         for module in ("bm25s", "ijson", "Stemmer", "rapidfuzz"):
@@ -70,11 +76,13 @@ class WebShop(Environment):
             nouns.require_tagger(files.nouns)
 
     def size(self, split: Split) -> int:
+        if self.goals_each and split == "train":
+            return self.goals_each * len(self._catalogue.spans(self.goals, split))
         return self._catalogue.count(self.goals, split)
 
     def independent_unit(self, task: Task) -> str:
         """The goals for one product are won or lost much alike."""
-        return self._catalogue.instruction(self.goals, task.split, task.index)[1]
+        return self._catalogue.instruction(self.goals, task.split, self._number(task))[1]
 
     def rules(self, task: Task) -> str:
         return _RULES.format(turns=self.max_turns, goal=self._goal(task).text)
@@ -97,7 +105,7 @@ class WebShop(Environment):
                 return self._purchase(visit, visit.bought, goal)
         return Outcome("You ran out of turns.", 0.0, False, "lost", not understood, {"score": 0.0})
 
-    def expert(self, task: Task, seen: Sequence[Sequence[Observation | Outcome]]) -> str | None:
+    def expert(self, task: Task, seen: Seen) -> str | None:
         """It searches for the instruction. It knows the product, and clicks its way there."""
         goal, catalogue = self._goal(task), self._catalogue
         product, results = goal.product, catalogue.search(goal.text)
@@ -109,6 +117,13 @@ class WebShop(Environment):
         plan = [_search(goal.text), *(f"click[{name}]" for name in clicks)]
         return next(iter(plan[len(seen[-1]) - 1 :]), None)
 
+    def true_note(self, seen: Seen) -> str | None:
+        """Where results are numbered: which was bought, how that went, and which to buy next."""
+        if not (isinstance(end := seen[-1][-1], Outcome) and (found := _BOUGHT.match(end.text))):
+            return None
+        note, place = f"Result {found[1]} {end.note}.", int(found[1]) + (not end.success)
+        return f"{note} Next: click[{place}]" if place <= pages.PER_PAGE else note
+
     def secrets(self, task: Task, start: Chance) -> Sequence[str]:
         return (self._goal(task).product.asin,)
 
@@ -117,7 +132,14 @@ class WebShop(Environment):
         return _catalogue_at(os.path.abspath(os.path.expanduser(self.path)))
 
     def _goal(self, task: Task) -> Goal:
-        return self._catalogue.goal(self.goals, task.split, task.index)
+        return self._catalogue.goal(self.goals, task.split, self._number(task))
+
+    def _number(self, task: Task) -> int:
+        """Of its goal, among all that the split has."""
+        if not (self.goals_each and task.split == "train"):
+            return task.index
+        span = self._catalogue.spans(self.goals, task.split)[task.index // self.goals_each]
+        return span[derive("goal", task.index) % len(span)]
 
     def _page(self, visit: pages.Visit, goal: Goal) -> str:
         if self.page_style == "compact":
@@ -132,7 +154,10 @@ class WebShop(Environment):
             text = pages.receipt(bought.asin, chosen, score)
         else:
             options = "".join(f", {name}: {value}" for name, value in chosen.items())
-            what = pages.short_title(bought) if visit.numbered else bought.asin
+            what = bought.asin
+            if visit.numbered:
+                place = (visit.results or []).index(what) + 1
+                what = f"result {place} ({pages.short_title(bought)})"
             text = f"You bought {what}{options}. Score: {score:.2f} of 1."
         won = score == 1
         return Outcome(text, _WIN * won, won, "won" if won else "lost", metrics={"score": score})
