@@ -10,19 +10,19 @@ from mage_pl import Chance, Environment, Observation, Outcome, Play, Seen, Split
 from mage_plugins.envs.shared.grids import require_span
 from mage_plugins.envs.shared.levels import split_of
 
-_TERMS = range(1, 17)
+_DIGITS = range(1, 10)
 _NUMBER = re.compile(r"(?<![\d.])-?\d+(?:[.,]\d+)*")
 
 
 @dataclass(kw_only=True)
 class LongSums(Environment):
-    """Add different numbers from 1 to 16 to a number of two digits. A right answer pays 1.
+    """Add different digits to a number of two digits. A right answer pays 1.
 
     The answer is the reply's last number. A hint is the first share of the working, in whole
     lines, and never the last line.
 
     Args:
-        additions: The least and the most in a problem, up to 12. With more, totals would hardly
+        additions: The least and the most in a problem, up to 7. With more, totals would hardly
             depend on the terms.
     """
 
@@ -30,10 +30,10 @@ class LongSums(Environment):
     notes = ("right", "wrong")
     takes_any_reply = True
     gives_hints = True
-    additions: tuple[int, int] = (6, 6)
+    additions: tuple[int, int] = (7, 7)
 
     def __post_init__(self) -> None:
-        require_span(self, "additions", 1, 12)
+        require_span(self, "additions", 1, 7)
 
     def rules(self, task: Task) -> str:
         return ""
@@ -61,7 +61,7 @@ class LongSums(Environment):
         draws = random.Random(seed)
         additions = draws.randint(*self.additions)
         while True:
-            first, added = draws.randrange(10, 100), draws.sample(_TERMS, additions)
+            first, added = draws.randrange(10, 100), draws.sample(_DIGITS, additions)
             if split_of(first, *sorted(added)) == split:
                 return [first, *added]
 

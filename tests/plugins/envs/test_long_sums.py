@@ -63,8 +63,8 @@ def test_no_order_of_a_held_out_sum_is_trained_on():
 
 
 def test_the_first_term_does_not_give_the_total_away():
-    task = Task(LongSums(additions=(12, 12)), 0)
+    task = Task(LongSums(additions=(7, 7)), 0)
     added = Counter(sum(posed(task, seed)[2][1:]) for seed in range(500))
-    assert max(added.values()) < 0.08 * 500
+    assert max(added.values()) < 0.15 * 500
     with pytest.raises(ConfigError, match="additions"):
-        LongSums(additions=(1, 13))
+        LongSums(additions=(1, 8))
