@@ -1,12 +1,12 @@
 seeds: [101, 102, 103]
-config: {extends: small/histories}
 arms:
-  histories alone: {trainer: {max_steps: 0}}
+  histories alone: {extends: small/histories, trainer: {max_steps: 0}}
   expert alone:
+    extends: small/histories
     model: {warm_start: {teacher: {skip: 30}}}
     trainer: {max_steps: 0}
-  MAGE after histories: {}
-  MAGE alone: {model: {warm_start: {steps: 0, teacher: null}}}
+  MAGE after histories: {extends: small/histories}
+  MAGE alone: {extends: small/bandit, data: {test: {tasks: 16384}}}
 overrides:
   data: {validation: {tasks: 4096}}
   trainer: {val_check_interval: 5}

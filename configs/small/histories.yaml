@@ -9,3 +9,9 @@ model:
     steps: 300
     tasks: 32
     lr: 3.0e-3
+  # The bandit's own rate and bonus would first undo what was taught.
+  loss: {uniform_kl: 0.01}
+  optimizer: {lr: 1.0e-4}
+trainer:
+  max_steps: 20
+  val_check_interval: 10

@@ -1,5 +1,5 @@
 # MR-Search over two tries. The chats teach it to search, to name one of the towns found, and to
-# note the result. They ignore the note: RL teaches it to read that.
+# note the result. They ignore the note, which is left to RL: see docs/measurements/examples.md.
 extends: small/search
 plugins: [task.py]
 data:
