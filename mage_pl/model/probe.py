@@ -155,6 +155,7 @@ def _reduced(model: Any, skipping: bool) -> Iterator[None]:
         parts = [(type(part), getattr(part, "layer_type", None)) for part in layer.modules()]
         kinds.setdefault(repr(parts), []).append(layer)
     with ExitStack() as undo:
+        undo.enter_context(torch.autocast(model.device.type, enabled=False))  # a step's may be on
         last: list[Any] = [None]  # a layer that is skipped gives what the one before it gave
         unused = set()
         for same in kinds.values():

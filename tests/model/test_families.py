@@ -112,3 +112,10 @@ def test_the_local_sampler_calls_itself_exact_only_in_float32():
         sampler.load(load_policy(folder, True, dtype))
         sampler.unload()
         assert sampler.exact == (dtype == torch.float32)
+
+
+def test_a_model_that_loads_within_a_mixed_precision_step_keeps_its_fast_paths():
+    folder = save_model("model", "qwen3")
+    with torch.autocast("cpu", torch.bfloat16):
+        policy = load_policy(folder)
+    assert policy.uses_tree and policy.attends_by_blocks
