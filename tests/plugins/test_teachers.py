@@ -11,7 +11,7 @@ from mage_pl import Reply, Task
 from mage_pl.rollout import scheduler, teaching
 from mage_plugins.envs.bandit.environment import Bandit
 from mage_plugins.envs.lake import FrozenLake
-from mage_plugins.envs.long_sums import LongSums
+from mage_plugins.envs.story_sums import StorySums
 from mage_plugins.memories import Transcripts
 from mage_plugins.teachers import Elsewhere, HintReader, Histories
 
@@ -63,7 +63,7 @@ def test_an_expert_elsewhere_tells_nothing_of_the_fact_that_was_changed():
 
 
 def test_an_expert_elsewhere_can_be_shown_hints():
-    metas = lessons(Elsewhere(env={"additions": [4, 4]}, hints=[0, 0.5]), LongSums(), 40)
+    metas = lessons(Elsewhere(env={"events": [4, 4]}, hints=[0, 0.5]), StorySums(), 40)
     shapes = {(m.task.hint, m.turns[0].reply.text.count("=")) for m in metas}
     assert shapes == {(0, 4), (0.5, 2)}
 
