@@ -1,13 +1,14 @@
-seeds: [101, 102, 103]
+seeds: [104, 105, 106]
 config: {extends: pretrained/questa}
 arms:
-  start: {trainer: {max_steps: 0}}
   questa: {}
   plain:  # its replies are longer, so it samples as many tokens in fewer steps
     data: {curriculum: uniform}
-    trainer: {max_steps: 32}
+    model: {optimizer: {lr: [[17, 2.0e-4], [26, 5.0e-5]]}}
+    trainer: {max_steps: 26}
+  start: {trainer: {max_steps: 0}}
 curve: val_success/episode_1
 columns:
   Success: in_domain.episodes.0.success
 plots:
-  Sums with no hint: [questa, plain]
+  Problems with no hint: [questa, plain]
