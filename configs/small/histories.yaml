@@ -2,6 +2,7 @@
 # With trainer.max_steps 0 there is no RL.
 extends: small/bandit
 data:
+  groups: 24
   test: {tasks: 16384}
 model:
   warm_start:
