@@ -1,4 +1,4 @@
-seeds: [101, 102, 103]
+seeds: [104, 105, 106]
 config: {extends: small/packs}
 arms:
   packs: {}

@@ -31,10 +31,10 @@ model:
     lr: 3.0e-3
   loss: {policy: rec, entropy: 0}
   optimizer:
-    lr: [[0, 2.0e-4], [10, 1.0e-3], [160, 4.0e-4]]
+    lr: [[0, 2.0e-4], [10, 1.0e-3], [160, 6.0e-4], [280, 1.0e-4]]
     betas: [0.9, 0.99]
 run: {checkpoint_every: 50, rollouts_every: 50}
 trainer:
-  max_steps: 160
+  max_steps: 280
   val_check_interval: 40
   precision: 32-true
