@@ -4,7 +4,7 @@ extends: small/dataset
 plugins: [task.py]
 data:
   env: {path: data, rewards: [served]}
-  groups: 8
+  groups: 24  # with 8, some seeds settle on one drink for every guest
   validation: {tasks: null, temperature: 1}
   test: {tasks: null, samples: 1}
 model:
@@ -17,5 +17,5 @@ model:
   loss: {entropy: 0}
   optimizer: {lr: 1.5e-4}
 trainer:
-  max_steps: 24
+  max_steps: 32
   val_check_interval: 8
