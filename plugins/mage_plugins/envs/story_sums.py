@@ -1,6 +1,5 @@
 """Generated word problems of many steps, with worked solutions for hints."""
 
-import math
 import random
 import re
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from mage_pl import Chance, Environment, Observation, Outcome, Play, Seen, Split, Task
 from mage_pl.support import derive
 from mage_plugins.envs.shared.grids import require_span
+from mage_plugins.envs.shared.hints import steps_given
 from mage_plugins.envs.shared.levels import split_of
 
 _AMOUNTS = range(1, 10)
@@ -46,7 +46,7 @@ class StorySums(Environment):
     def play(self, task: Task, start: Chance, luck: Chance) -> Play:
         coins, events = self._story(task.split, start.seed())
         working = self._working(task, coins, events)
-        lines = working[:-1][: math.floor(task.hint * len(events) + 1e-9)]
+        lines = working[: steps_given(len(working), task.hint)]
         hint = "\n".join(["\nHint:", *lines]) if lines else ""
         told = ", ".join(f"{verb} {amount}" for verb, amount in events)
         problem = f"Ann has {coins} coins. She {told}. How many now?"

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from mage_pl import ConfigError
+from mage_plugins.envs.shared.hints import steps_given
 
 Hints = Literal["shown", "played"]
 Plan = str  # the first letter of each move
@@ -30,8 +31,7 @@ def read_moves(reply: str, most: int) -> Plan:
 
 def hinted(plan: Plan, share: float, hints: Hints) -> tuple[Plan, str]:
     """The moves to make for the agent, and what to add to its first observation."""
-    # 0.58 * 50 is just under 29 in floating point.
-    given = plan[: min(int(share * len(plan) + 1e-9), len(plan) - 1)]
+    given = plan[: steps_given(len(plan), share)]
     if hints == "played" or not given:
         return given, ""
     return "", f"\nHint: start with {spelt(given)}"
